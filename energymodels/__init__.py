@@ -1,5 +1,6 @@
 """Declare a graph of units and energy terms; sampling, inference and learning follow from it."""
 
+from energymodels._public import *  # noqa: F403
 from energymodels.engine import Tuning, threads
 from energymodels.exact import TooCostlyError
 from energymodels.inference import (

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from energymodels import terms, units
 from energymodels.io.atomic import replacing
 from energymodels.model.model import Model, check_model, check_size
 from energymodels.numerics.arrays import Array
-from energymodels.numerics.checks import as_count, listing
+from energymodels.numerics.checks import as_count
 from energymodels.parameters import Fixed, Param
-from energymodels.units import Selection
+from energymodels.registry import TERMS, UNITS, PluginError
+from energymodels.units import Group, Selection
 
 __all__ = ["VERSION", "ModelFileError", "load", "save"]
 
@@ -65,6 +65,8 @@ def load(path: str | os.PathLike[str]) -> Model:
                 return _read(archive)
         except ModelFileError as error:
             raise ModelFileError(f"{path} {error}") from None
+        except PluginError as error:
+            raise ModelFileError(f"{path} cannot be loaded: {error}") from error
         except MemoryError:
             raise
         # A damaged file can fail anywhere in zipfile, json, NumPy or a constructor.
@@ -111,6 +113,7 @@ def _describe(model: Model, store: Callable[[Array], int]) -> dict[str, Any]:
             {
                 "kind": term.kind,
                 "selections": [[part.group.name, store(part.units)] for part in term.selections],
+                "options": term.options(),
                 "arrays": {key: store(array) for key, array in term.arrays().items()},
                 "parameters": model.parameter_names(term),
             }
@@ -171,10 +174,10 @@ def _build(header: Mapping[str, Any], fetch: Callable[[int], Array]) -> Model:
     def params_of(entry: Mapping[str, Any]) -> dict[str, Any]:
         return {role: params[name] for role, name in entry["parameters"].items()}
 
-    groups: dict[str, units.Group] = {}
+    groups: dict[str, Group] = {}
     n_features = 0
     for entry in header["groups"]:
-        kind_of_group = _kind(units.KINDS, entry["kind"], "unit")
+        kind_of_group = UNITS[entry["kind"]]
         options = {key: _hashable(value) for key, value in entry["options"].items()}
         options |= {"labels": _hashable(entry["labels"])} | params_of(entry)
         group = kind_of_group(entry["name"], entry["shape"], entry["hidden"], **options)
@@ -183,10 +186,11 @@ def _build(header: Mapping[str, Any], fetch: Callable[[int], Array]) -> Model:
         n_features += max(group.size, 1) * group.width
         check_size(n_features)
     restored = [
-        _kind(terms.KINDS, entry["kind"], "term").restore(
+        TERMS[entry["kind"]].restore(
             [_selection(groups[name], fetch(number)) for name, number in entry["selections"]],
             params_of(entry),
             {key: fetch(number) for key, number in entry["arrays"].items()},
+            **entry.get("options", {}),
         )
         for entry in header["terms"]
     ]
@@ -202,15 +206,7 @@ def _as_array(contents: bytes) -> Array:
     return values.reshape(shape, order="F" if fortran_order else "C")
 
 
-def _kind(kinds: Mapping[str, Any], name: str, what: str) -> Any:
-    if name not in kinds:
-        raise ModelFileError(
-            f"needs the {what} kind {name!r}; those installed are {listing(kinds)}"
-        )
-    return kinds[name]
-
-
-def _selection(group: units.Group, numbers: Array) -> Selection:
+def _selection(group: Group, numbers: Array) -> Selection:
     if numbers.dtype.kind != "i" or ((numbers < 0) | (numbers >= group.size)).any():
         raise ValueError(f"a term selects units that {group.name!r} does not have")
     return Selection(group, numbers.astype(np.intp, copy=False))

@@ -10,8 +10,9 @@ from scipy import sparse
 
 from energymodels.model.model import Model
 from energymodels.numerics.checks import as_floats, unknown_name
+from energymodels.registry import UNITS
 from energymodels.terms import Coupling, Product, Table, Term
-from energymodels.units import KINDS, Group
+from energymodels.units import Group
 
 if TYPE_CHECKING:
     import networkx
@@ -94,17 +95,17 @@ def _groups(graph: "networkx.Graph") -> list[Group]:
         numbered = itertools.chain([stem], (f"{stem}{n}" for n in itertools.count(2)))
         name = next(name for name in numbered if name not in groups)
         options: dict[str, Any] = {} if states is None else {"states": states}
-        blank = KINDS[kind](name, len(nodes), hidden, **options)
+        blank = UNITS[kind](name, len(nodes), hidden, **options)
         options |= {role: _node_values(graph.nodes, nodes, blank, role) for role in blank.params}
-        groups[name] = KINDS[kind](name, len(nodes), hidden, labels=nodes, **options)
+        groups[name] = UNITS[kind](name, len(nodes), hidden, labels=nodes, **options)
     return list(groups.values())
 
 
 def _describe(node: Any, attributes: Mapping[str, Any]) -> _Description:
     states, hidden = attributes.get("states"), attributes.get("hidden", False)
     kind = attributes.get("kind", "spin" if states is None else "categorical")
-    if not isinstance(kind, str) or kind not in KINDS:
-        raise unknown_name(f"the kind of node {node!r}", kind, KINDS)
+    if not isinstance(kind, str) or kind not in UNITS:
+        raise unknown_name(f"the kind of node {node!r}", kind, UNITS)
     if (kind == "categorical") == (states is None) or isinstance(states, set | frozenset):
         raise ValueError(
             f"node {node!r} has kind={kind!r} and states={states!r}; "

@@ -105,6 +105,10 @@ class Term(Parametrised):
         """Whatever about the parameters' values decides the structure of the expansion."""
         return None
 
+    def options(self) -> dict[str, Any]:
+        """Plain values that a model file passes to `restore` by keyword."""
+        return {}
+
     def arrays(self) -> dict[str, Array]:
         """What `restore` needs, besides selections and parameters."""
         return {} if self.kept is None else {"kept": self.kept}

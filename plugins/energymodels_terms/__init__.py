@@ -1,0 +1,1 @@
+"""More energy terms, each written with the public names of energymodels alone."""
