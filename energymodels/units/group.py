@@ -35,6 +35,10 @@ class Group(Parametrised):
     width = 1
     # What a finite unit's values are, in order; None for a continuous unit.
     levels: Array | None = None
+    # The least and greatest values of a continuous unit, whose first statistics are x and x².
+    support = (-math.inf, math.inf)
+    # Where the one-hot statistics of a finite unit begin, unless it has only one statistic.
+    first_indicator = 0
     # The axes that a bias or coupling has for one unit's states.
     state_shape: tuple[int, ...] = ()
     # Whether users write labels in place of numbers.
@@ -117,6 +121,10 @@ class Group(Parametrised):
     def slots(self, role: str) -> Array:
         """The statistics that a parameter multiplies, one for each place in `state_shape`."""
         return np.arange(math.prod(self.state_shape))
+
+    def base_field(self) -> Array:
+        """The part of every unit's field that is no parameter, such as a base measure."""
+        return np.zeros(self.width)
 
     def energy(self, x: Array, params: Mapping[str, Array]) -> Array:
         """Each unit's own energy, for values of shape (rows, *shape)."""
