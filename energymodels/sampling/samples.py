@@ -1,7 +1,7 @@
 """The result of `sample`."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from energymodels.model.layout import Layout
 from energymodels.numerics.arrays import Array, slices
 from energymodels.numerics.checks import as_count, unknown_name
+from energymodels.sampling.datasets import as_dataset
 from energymodels.sampling.diagnostics import effective_size, r_hat
 from energymodels.units import Group
 
@@ -102,6 +103,28 @@ class Samples(Mapping[str, Array]):
         longer = Samples(self._layout, self.sampler, total, draws, more._last, means)
         longer.round_trips, longer.resume = more.round_trips, more.resume
         return longer
+
+    def to_xarray(self, groups: str | Iterable[str] | None = None, *, one_hot: bool = False) -> Any:
+        """The draws of all groups, or of some, as an `xarray.Dataset`, which ArviZ accepts.
+
+        A group "v" has the dimensions `chain`, `draw`, `v_dim_0` and so on, with its units' labels
+        as coordinates. States whose labels are not numbers are stored as their positions in the
+        attribute `states`. With `one_hot`, a categorical group has indicators along the further
+        dimension `v_state`, so that their means are the states' frequencies.
+
+        >>> import energymodels as em
+        >>> spins = em.Model(em.Spin("s", 2, labels=["left", "right"]))
+        >>> em.sample(spins, 100, seed=0).to_xarray()["s"].sel(s_dim_0="left").dims
+        ('chain', 'draw')
+        """
+        if self._chain_features is not None:
+            raise ValueError(_NOT_KEPT)
+        draws = {}
+        for name in [groups] if isinstance(groups, str) else self if groups is None else groups:
+            if name not in self._groups:
+                raise unknown_name("groups", name, self._groups)
+            draws[self._groups[name]] = self._draws[:, :, self._layout.units[name]]
+        return as_dataset(draws, one_hot, {"sampler": self.sampler})
 
     def _diagnose(
         self, measure: Callable[[Array], Array], worst: Callable[..., Array]
