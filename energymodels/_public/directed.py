@@ -1,3 +1,5 @@
 """Public names."""
 
-__all__: list[str] = []
+from energymodels.units.input import Input
+
+__all__ = ["Input"]

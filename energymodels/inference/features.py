@@ -60,19 +60,19 @@ def reconstruct(model: Model, data: Any, *, seed: Seed = None) -> Array | dict[s
     rows = Rows("data", data, model)
     means = {
         group.name: np.empty((rows.n_rows, *group.param_shape("bias")), np.float32)
-        for group in rows.groups
+        for group in rows.visible
     }
     for batch, where in passes(model, rows, np.arange(rows.n_rows), generator(seed), "mean"):
-        for group in rows.groups:
+        for group in rows.visible:
             found = batch.read(group, slice(where.stop - where.start))[..., group.slots("bias")]
             means[group.name][where] = found.reshape(means[group.name][where].shape)
-    categorical = any(group.state_shape for group in rows.groups)
+    categorical = any(group.state_shape for group in rows.visible)
     if isinstance(data, Mapping) or hasattr(data, "columns") or (categorical and len(means) > 1):
         return means
     if categorical:
-        return means[rows.groups[0].name]
+        return means[rows.visible[0].name]
     matrix = np.hstack([part.reshape(rows.n_rows, -1) for part in means.values()])
-    return matrix.reshape(getattr(data, "shape", matrix.shape))
+    return matrix.reshape(data.shape) if getattr(data, "size", None) == matrix.size else matrix
 
 
 def has_independent_hidden_units(plan: Plan) -> bool:
@@ -99,7 +99,7 @@ def passes(
     if quick and rows.has_missing:
         chains.allow_clamps()
     up = chains.actions("mean", moves=lambda stage: stage.group.hidden or rows.has_missing)
-    down = chains.actions(None, reporter, reports=lambda stage: not stage.group.hidden)
+    down = chains.actions(None, reporter, reports=lambda stage: stage.group in rows.visible)
     if layout.hidden.any() and not (layout.n_states > 0).all():
         Target(model, 1.0, rows.features(chosen[:1])).checked()
 

@@ -1,6 +1,8 @@
 """How probable rows of data are."""
 
 import itertools
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -11,7 +13,7 @@ from energymodels.inference.importance import Annealing
 from energymodels.inference.partition import log_z_by_row
 from energymodels.model.data import Rows
 from energymodels.model.model import Model
-from energymodels.model.target import Target
+from energymodels.model.target import ImpossibleError, Target
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.streams import Seed, generator
 from energymodels.sampling.budget import BUDGET, ConvergenceError
@@ -56,6 +58,9 @@ def log_likelihood(
     of the rows of bits drawn from it. The standard error is that of these computations, and not
     that of the choice of rows.
 
+    The likelihood is conditional on the model's evidence and on its inputs, for which each row has
+    its own log Z.
+
     >>> import energymodels as em
     >>> round(em.log_likelihood(em.rbm(3, 2), [[0, 1, 1]]).value, 3)
     -2.079
@@ -74,9 +79,7 @@ def log_likelihood(
             failures.append(error)
             return cast(Estimate, error.partial)
 
-    whole = log_z_of(target := Target.of(model), method, annealing)
-    if np.isinf(whole.value[0]) and whole.exact:
-        raise target.impossible(0)
+    whole, which = _normalisers(model, rows, lambda target: log_z_of(target, method, annealing))
     repeats = _N_BINARISATIONS if rows.has_probabilities else 1
     values, variances = np.full((2, repeats, rows.n_rows), np.nan)
     exact, how = whole.exact and repeats == 1, whole.method
@@ -88,13 +91,40 @@ def log_likelihood(
             exact, how = False, f"{whole.method}, and for each row {clamped.method}"
             if failures:
                 break
-    value, variance = values.mean(axis=0) - whole.value[0], variances[0]
+    value, variance = values.mean(axis=0) - whole.value[which], variances[0]
     if repeats > 1:
         variance = np.where(np.isfinite(value), values, 0).var(axis=0, ddof=1) / repeats
+    shared = whole.stderr[which] ** 2
     if not per_row:
         value, variance = float(value.mean()), float(variance.mean()) / rows.n_rows
-    stderr = (np.sqrt(variance + whole.stderr[0] ** 2) * ~np.isinf(value))[()]
+        shared = np.square(whole.stderr * np.bincount(which) / rows.n_rows).sum()
+    stderr = (np.sqrt(variance + shared) * ~np.isinf(value))[()]
     estimate = Estimate(value, stderr, exact, "nats per row", how)
     if failures:
         raise ConvergenceError(str(failures[0]), estimate)
     return estimate
+
+
+def _normalisers(
+    model: Model, rows: Rows, log_z_of: Callable[[Target], Estimate]
+) -> tuple[Estimate, Array]:
+    """log Z under each distinct setting of the inputs in a batch, and which one each row has."""
+    parts: list[Estimate] = []
+    which = np.zeros(rows.n_rows, np.intp)
+    for batch in rows.batches() if model.inputs else [slice(0, 1)]:
+        conditions, firsts = rows.conditions(batch), np.zeros(1, np.intp)
+        if model.inputs:
+            inputs = np.hstack([conditions[name] for name in model.inputs])
+            _, firsts, places = np.unique(inputs, True, True, axis=0)
+            which[batch] = places.ravel() + sum(len(part.value) for part in parts)
+        known = model.layout.to_features({n: x[firsts] for n, x in conditions.items()}, len(firsts))
+        parts.append(found := log_z_of(target := Target(model, 1.0, known).checked()))
+        if found.exact and np.isinf(found.value).any():
+            if model.inputs:
+                row = batch.start + firsts[np.argmin(found.value)]
+                raise ImpossibleError(f"the model forbids every state for the inputs of row {row}")
+            raise target.impossible(0)
+    value, stderr = (
+        np.concatenate([getattr(p, key) for p in parts]) for key in ("value", "stderr")
+    )
+    return replace(min(parts, key=lambda part: part.exact), value=value, stderr=stderr), which

@@ -122,6 +122,8 @@ def _by_group(target: Target, means: Estimate) -> dict[str, Estimate]:
     parts = (layout.by_group(array.reshape(shape)) for array in (means.value, means.stderr))
     results = {}
     for (group, mean), (_, error) in zip(*parts, strict=True):
+        if group.name in target.model.inputs:
+            continue
         stderr = group.marginal(error) - group.marginal(0 * error)
         results[group.name] = replace(means, value=group.marginal(mean)[()], stderr=stderr[()])
     return results

@@ -5,11 +5,12 @@ import json
 import os
 import zipfile
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from energymodels.io.atomic import replacing
+from energymodels.model.evidence import as_shown
 from energymodels.model.model import Model, check_model, check_size
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.checks import as_count
@@ -17,7 +18,7 @@ from energymodels.parameters import Fixed, Param
 from energymodels.registry import TERMS, UNITS, PluginError
 from energymodels.units import Group, Selection
 
-__all__ = ["VERSION", "ModelFileError", "load", "save"]
+__all__ = ["VERSION", "ModelFileError", "load", "read_notes", "save"]
 
 VERSION = 1
 _FORMAT = "energymodels"
@@ -29,13 +30,22 @@ _MOST_RATIO, _ALWAYS_ALLOWED_BYTES = 100, 2**26
 # The decompressors of other methods cannot be told when to stop.
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
+Result = TypeVar("Result")
+# Makes something of a file's header, and a function that fetches its arrays by number.
+_Builder: TypeAlias = Callable[[Mapping[str, Any], Callable[[int], Array]], Result]
+
 
 class ModelFileError(ValueError):
     """A file is not a model that this version can read."""
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> None:
-    """Write a model to one file. If that fails, any earlier file at `path` stays as it was."""
+def save(
+    model: Model, path: str | os.PathLike[str], notes: Mapping[str, Any] | None = None
+) -> None:
+    """Write a model to one file. If that fails, any earlier file at `path` stays as it was.
+
+    `notes` are any values that JSON can hold, for `read_notes` to give back.
+    """
     check_model(model)
     path = _as_path(path)
     arrays: list[Array] = []
@@ -44,7 +54,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         arrays.append(array)
         return len(arrays) - 1
 
-    header = json.dumps(_describe(model, store), indent=1)
+    header = json.dumps(_describe(model, store) | {"notes": dict(notes or {})}, indent=1)
     # The allowance of 1,024 is for each array's own header.
     if (n_bytes := len(header) + sum(array.nbytes + 1024 for array in arrays)) > _MOST_BYTES:
         raise ValueError(f"the model takes {n_bytes:,} bytes; a file's limit is {_MOST_BYTES:,}")
@@ -57,12 +67,21 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str]) -> Model:
     """Read a model that `save` wrote. Any other file raises `ModelFileError`."""
+    return _read(path, _build)
+
+
+def read_notes(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The `notes` that a model was saved with."""
+    return _read(path, lambda header, fetch: dict(header.get("notes", {})))
+
+
+def _read(path: Any, build: _Builder[Result]) -> Result:
     path = _as_path(path)
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
                 _check_members(archive, os.fstat(file.fileno()).st_size)
-                return _read(archive)
+                return _unpack(archive, build)
         except ModelFileError as error:
             raise ModelFileError(f"{path} {error}") from None
         except PluginError as error:
@@ -119,6 +138,7 @@ def _describe(model: Model, store: Callable[[Array], int]) -> dict[str, Any]:
             }
             for term in model.terms
         ],
+        "evidence": {name: store(x) for name, x in model.encoded_evidence.items()},
     }
 
 
@@ -133,7 +153,7 @@ def _check_members(archive: zipfile.ZipFile, file_size: int) -> None:
         raise ModelFileError("is compressed by an unusual method; zip it with deflate, or none")
 
 
-def _read(archive: zipfile.ZipFile) -> Model:
+def _unpack(archive: zipfile.ZipFile, build: _Builder[Result]) -> Result:
     # Each member is read once, so that the work is bounded by the file's size.
     unread = {member.filename: member for member in archive.infolist()}
 
@@ -150,7 +170,7 @@ def _read(archive: zipfile.ZipFile) -> Model:
     except json.JSONDecodeError as error:
         raise ValueError(f"its {_HEADER} is not JSON: {error}") from None
     _check_version(header)
-    return _build(header, fetch)
+    return build(header, fetch)
 
 
 def _check_version(header: Mapping[str, Any]) -> None:
@@ -194,7 +214,11 @@ def _build(header: Mapping[str, Any], fetch: Callable[[int], Array]) -> Model:
         )
         for entry in header["terms"]
     ]
-    return Model(*groups.values(), *restored, constant=header["constant"])
+    evidence = {
+        groups[name]: as_shown(groups[name], fetch(number))
+        for name, number in header.get("evidence", {}).items()
+    }
+    return Model(*groups.values(), *restored, constant=header["constant"]).given(evidence)
 
 
 def _as_array(contents: bytes) -> Array:

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from energymodels.model.evidence import check_inputs, filled
 from energymodels.model.model import Model, check_model
 from energymodels.model.states import find_labels
 from energymodels.numerics.arrays import Array, offsets, slices
 from energymodels.numerics.checks import as_unmasked, listing, unknown_name
 from energymodels.units import Group
+from energymodels.units.input import Input
 
-__all__ = ["Rows"]
+__all__ = ["Rows", "frame_columns"]
 
 # Values checked at a time; few enough to stay in the processor's cache.
 _CHUNK = 2**17
@@ -23,33 +25,65 @@ _CHUNK = 2**17
 class Rows:
     """An array, a sparse matrix, a data frame or a mapping by group, read a batch at a time.
 
-    NaN is a missing value. A binary unit's value may be a probability.
+    NaN is a missing value. A binary unit's value may be a probability. Inputs are columns like any
+    others, but are never missing. The model's evidence fills gaps, and the data may leave out a
+    group that the evidence covers.
     """
 
     def __init__(self, argument: str, data: Any, model: Model) -> None:
         check_model(model)
-        self.layout = model.layout
-        self.groups = [group for group in model.groups.values() if not group.hidden]
-        if not self.groups:
+        self.layout, self._argument, self._inputs = model.layout, argument, model.inputs
+        self._evidence = dict(model.encoded_evidence)
+        # The groups that `take` has values for, and those of them that the data are scored on.
+        self.groups = [g for g in model.groups.values() if not g.hidden or g.name in self._evidence]
+        self.visible = [g for g in self.groups if not g.hidden and g.name not in self._inputs]
+        if not self.visible:
             raise ValueError(f"the model has no visible units for {argument} to give values to")
-        if hasattr(data, "columns"):
-            sources = _from_frame(argument, data, self.groups)
-        elif isinstance(data, Mapping) and not sparse.issparse(data):
-            sources = _from_mapping(argument, data, model.groups)
-        else:
-            sources = _from_array(argument, data, self.groups)
+        # Whether a row's likelihood is conditional on anything.
+        self.is_conditional = bool(self._inputs or self._evidence)
+        covered = {name for name, x in self._evidence.items() if not np.isnan(x).any()}
+        sources = _read_sources(argument, data, model.groups, covered)
         # Each group's values: a matrix or array with rows first, and which columns if not all.
         self._sources = {
-            group.name: _as_numbers(argument, group, *sources[group.name]) for group in self.groups
+            name: _as_numbers(argument, model.groups[name], *source)
+            for name, source in sources.items()
         }
         counts = {name: source.shape[0] for name, (source, _) in self._sources.items()}
         if len(set(counts.values())) > 1:
             raise ValueError(f"{argument} has different numbers of rows for its groups: {counts}")
-        self.n_rows: int = counts[self.groups[0].name]
+        self.n_rows: int = max(counts.values(), default=0)
         if not self.n_rows:
             raise ValueError(f"{argument} has no rows; expected at least one")
-        self.has_missing = self.has_probabilities = False
+        # A hidden group with evidence is one that is known in part, like one with gaps.
+        self.has_missing = any(group.hidden for group in self.groups)
+        self.has_probabilities = False
         self._check(argument)
+
+    @classmethod
+    def of_evidence(cls, model: Model) -> "Rows":
+        """A model's evidence as one row of data for `model.given(None)`."""
+        if not model.encoded_evidence.keys() - model.inputs.keys():
+            raise ValueError(
+                "there is no data, and the model has no evidence to stand for it; "
+                "pass data, or observe units with model.given(state)"
+            )
+        rows, held = cls.__new__(cls), model.encoded_evidence
+        rows.layout, rows._argument, rows._inputs = model.layout, "the evidence", model.inputs
+        rows.groups = [g for g in model.groups.values() if not g.hidden or g.name in held]
+        rows.visible = [g for g in rows.groups if g.name not in rows._inputs]
+        rows._sources = {
+            g.name: (held.get(g.name, np.full(g.size, np.nan))[None], slice(None))
+            for g in rows.groups
+        }
+        rows._evidence, rows.n_rows, rows.is_conditional = {}, 1, bool(rows._inputs)
+        rows.has_missing, rows.has_probabilities = any(g.hidden for g in rows.groups), False
+        rows._check("the evidence")
+        return rows
+
+    @property
+    def supplied(self) -> list[Group]:
+        """The groups that the data have columns for, in the columns' order."""
+        return [group for group in self.groups if group.name in self._sources]
 
     def batches(self, n_values: int = 2**22) -> Iterator[slice]:
         """Runs of rows that each have about this many features."""
@@ -57,7 +91,7 @@ class Rows:
 
     def take(self, rows: Array | slice, rng: np.random.Generator | None = None) -> dict[str, Array]:
         """Each group's values as (rows, size). With `rng`, probabilities are drawn as 0 or 1."""
-        values = {group.name: _read(*self._sources[group.name], rows) for group in self.groups}
+        values = {group.name: self._values(group, rows) for group in self.groups}
         if rng is not None and self.has_probabilities:
             for group in self.groups:
                 if group.kind == "binary":
@@ -69,10 +103,26 @@ class Rows:
         values = self.take(rows, rng)
         return self.layout.to_features(values, len(values[self.groups[0].name]))
 
+    def conditions(self, rows: Array | slice) -> dict[str, Array]:
+        """What each row's likelihood is conditional on, as `take` gives it: inputs and evidence."""
+        held = {name: self._repeated(name, rows) for name in self._evidence}
+        return held | {name: self._values(group, rows) for name, group in self._inputs.items()}
+
+    def _values(self, group: Group, rows: Array | slice) -> Array:
+        if group.name not in self._sources:
+            return self._repeated(group.name, rows)
+        x, held = _read(*self._sources[group.name], rows), self._evidence.get(group.name)
+        return x if held is None else filled(self._argument, group, x, held)
+
+    def _repeated(self, name: str, rows: Array | slice) -> Array:
+        held = self._evidence[name]
+        count = len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows)
+        return np.broadcast_to(held, (count, len(held)))
+
     def _check(self, argument: str) -> None:
         for group in self.groups:
             for rows in slices(self.n_rows, _CHUNK // max(group.size, 1)):
-                x = _read(*self._sources[group.name], rows)
+                x = self._values(group, rows)
                 if x.dtype.kind in "biu" and x.size and _allows_range(group, x):
                     continue
                 valid = group.allows(x, False)
@@ -80,12 +130,42 @@ class Rows:
                     # Labels were checked as they became numbers, and only gaps are left.
                     if not group.has_state_labels:
                         x = group.encode(argument, x, probabilities=True)
+                    if group.name in self._inputs:
+                        check_inputs(argument, {group.name: x}, {group.name: group})
                     missing = np.isnan(x)
                     self.has_missing |= bool(missing.any())
                     self.has_probabilities |= bool((~valid & ~missing).any())
 
 
+def frame_columns(
+    argument: str, frame: Any, groups: list[Group]
+) -> dict[tuple[str, int], Any] | None:
+    """The column of each (group name, unit) that has one, or None to match by position.
+
+    Columns match units by label, or one-unit groups by name.
+    """
+    counts = Counter(frame.columns)
+    places = {group.name: (group, 0) for group in groups if group.size == 1 and not group.labels}
+    places |= find_labels({group.name: group for group in groups})
+    if not any(group.labels for group in groups) and places.keys().isdisjoint(counts):
+        return None
+    if repeated := [column for column in places if counts[column] > 1]:
+        raise ValueError(f"{argument} has more than one column named {listing(repeated)}")
+    return {(group.name, unit): key for key, (group, unit) in places.items() if counts[key]}
+
+
 _Sources = dict[str, tuple[Any, slice]]
+
+
+def _read_sources(
+    argument: str, data: Any, known: Mapping[str, Group], optional: set[str]
+) -> _Sources:
+    groups = [group for group in known.values() if not group.hidden]
+    if hasattr(data, "columns"):
+        return _from_frame(argument, data, groups, optional)
+    if isinstance(data, Mapping) and not sparse.issparse(data):
+        return _from_mapping(argument, data, known, optional)
+    return _from_array(argument, data, groups, optional)
 
 
 def _allows_range(group: Group, integers: Array) -> bool:
@@ -111,8 +191,11 @@ def _as_numbers(argument: str, group: Group, source: Any, columns: slice) -> tup
     return group.encode(argument, values, probabilities=True), slice(None)
 
 
-def _from_array(argument: str, data: Any, groups: list[Group]) -> _Sources:
+def _from_array(argument: str, data: Any, groups: list[Group], optional: set[str]) -> _Sources:
     source = _as_array(argument, as_unmasked(data), groups)
+    needed = [group for group in groups if group.name not in optional]
+    if needed and math.prod(source.shape[1:]) == sum(group.size for group in needed):
+        groups = needed
     bounds = offsets([group.size for group in groups]).tolist()
     if math.prod(source.shape[1:]) != bounds[-1]:
         sizes = " + ".join(f"{group.size} of {group.name!r}" for group in groups)
@@ -151,7 +234,9 @@ def _as_array(argument: str, data: Any, groups: list[Group]) -> Any:
     return array
 
 
-def _from_mapping(argument: str, data: Mapping[Any, Any], known: Mapping[str, Group]) -> _Sources:
+def _from_mapping(
+    argument: str, data: Mapping[Any, Any], known: Mapping[str, Group], optional: set[str]
+) -> _Sources:
     entries = {key.name if isinstance(key, Group) else key: value for key, value in data.items()}
     groups = [group for group in known.values() if not group.hidden]
     for name in entries:
@@ -165,30 +250,29 @@ def _from_mapping(argument: str, data: Mapping[Any, Any], known: Mapping[str, Gr
     sources: _Sources = {}
     for group in groups:
         if group.name not in entries:
+            if group.name in optional:
+                continue
+            check_inputs(argument, {}, {group.name: group} if isinstance(group, Input) else {})
             raise ValueError(f"{argument} lacks the group {group.name!r}; NaN marks missing values")
         entry = entries[group.name]
         read = _from_frame if hasattr(entry, "columns") else _from_array
-        sources |= read(f"{argument}[{group.name!r}]", entry, [group])
+        sources |= read(f"{argument}[{group.name!r}]", entry, [group], set())
     return sources
 
 
-def _from_frame(argument: str, frame: Any, groups: list[Group]) -> _Sources:
-    """Columns match units by label, or one-unit groups by name; with neither, by position."""
-    counts = Counter(frame.columns)
-    places = {group.name: (group, 0) for group in groups if group.size == 1 and not group.labels}
-    places |= find_labels({group.name: group for group in groups})
-    if not any(group.labels for group in groups) and places.keys().isdisjoint(counts):
-        return _from_array(argument, _frame_values(frame), groups)
-    if repeated := [column for column in places if counts[column] > 1]:
-        raise ValueError(f"{argument} has more than one column named {listing(repeated)}")
-    column_of = {(group.name, unit): key for key, (group, unit) in places.items() if counts[key]}
+def _from_frame(argument: str, frame: Any, groups: list[Group], optional: set[str]) -> _Sources:
+    column_of = frame_columns(argument, frame, groups)
+    if column_of is None:
+        return _from_array(argument, _frame_values(frame), groups, optional)
     sources: _Sources = {}
     for group in groups:
         absent = [unit for unit in range(group.size) if (group.name, unit) not in column_of]
+        if len(absent) == group.size and group.name in optional:
+            continue
         if absent:
             raise ValueError(
                 f"{argument} has no column for {listing(map(group.unit_name, absent), quote=False)}"
-                f"; its columns are {listing(counts)}. Columns match units by their labels; "
+                f"; its columns are {listing(frame.columns)}. Columns match units by their labels; "
                 "to match them by position, pass the frame's .to_numpy()"
             )
         selected = frame[[column_of[group.name, unit] for unit in range(group.size)]]

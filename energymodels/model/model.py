@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from energymodels.model.evidence import Evidence, as_shown, contradicts, merged
 from energymodels.model.family import classify
 from energymodels.model.layout import Layout
 from energymodels.model.polynomial import Polynomial
@@ -22,6 +23,7 @@ from energymodels.numerics.checks import listing, unknown_name
 from energymodels.parameters import Param
 from energymodels.terms import Term
 from energymodels.units.group import MAX_UNITS, Group, Selection, as_selection
+from energymodels.units.input import Input
 
 if TYPE_CHECKING:
     import networkx
@@ -60,6 +62,9 @@ class Model:
         self._groups = {g.name: self._groups[g.name] for part in parts for g in _groups_of(part)}
         self._terms: tuple[Term, ...] = tuple(itertools.chain(*map(_terms_of, parts)))
         self._constant: float = float(constant) + sum(model.constant for model in models)
+        self._evidence: Evidence = {}
+        for model in models:
+            self._evidence = merged("the sum", self._evidence, model._evidence, self._groups)
         # Holds the polynomial, once built, for all the models that differ only in their values.
         self._structure: list[Polynomial] = []
         check_size(sum(group.size * group.width for group in self._groups.values()))
@@ -79,6 +84,21 @@ class Model:
     def groups(self) -> Mapping[str, Group]:
         """The groups of units by name, in the order that data's columns follow."""
         return MappingProxyType(self._groups)
+
+    @property
+    def inputs(self) -> Mapping[str, Group]:
+        """The groups that the model is conditional on."""
+        return {name: group for name, group in self._groups.items() if isinstance(group, Input)}
+
+    @property
+    def evidence(self) -> Mapping[str, Array]:
+        """The values that `given` has set, by group. NaN marks a unit that is not observed."""
+        return {name: as_shown(self._groups[name], x) for name, x in self._evidence.items()}
+
+    @property
+    def encoded_evidence(self) -> Evidence:
+        """`evidence` as flat arrays of numbers, in which a state's position stands for it."""
+        return MappingProxyType(self._evidence)
 
     @property
     def terms(self) -> tuple[Term, ...]:
@@ -174,6 +194,29 @@ class Model:
             model._structure = []
         return model
 
+    def given(self, state: Any) -> "Model":
+        """The model with these values added to its evidence; `None` drops all the evidence.
+
+        Every query then takes them as given, and Z is the weight of the states that agree with
+        them. `state` is one row, as `given=` takes it. New values replace an input's old ones.
+
+        >>> from energymodels import rbm
+        >>> rbm(3, 2).given({"v": [1, None, 0]}).evidence
+        {'v': array([ 1., nan,  0.])}
+        """
+        model = copy.copy(self)
+        model._evidence = {}
+        if state is not None:
+            values, leading = read_state("the evidence", state, self.groups)
+            if math.prod(leading) != 1:
+                raise ValueError(
+                    f"the evidence has {math.prod(leading)} rows; a model holds one. "
+                    "Pass several rows to a query as given=, or to fit as data"
+                )
+            new = {name: x[0] for name, x in values.items()}
+            model._evidence = merged("the new evidence", self._evidence, new, self._groups)
+        return model
+
     def without(
         self, a: Group | Selection | str, b: Group | Selection | str | None = None
     ) -> "Model":
@@ -195,13 +238,21 @@ class Model:
         model = Model(constant=self.constant)
         model._groups, model._terms = groups, tuple(terms)
         model._store = self._store.only(model.parts)
+        model._evidence = {name: x for name, x in self._evidence.items() if name in groups}
         return model
 
     def energy(self, state: Mapping[str, ArrayLike]) -> Any:
-        """E(state), for arrays of shape (..., *group.shape); `inf` if the state is forbidden."""
-        values, leading = read_state("state", state, self.groups, complete=True)
+        """E(state), for arrays of shape (..., *group.shape); `inf` if the state is forbidden.
+
+        The evidence fills any gaps, and forbids a state that contradicts it.
+        """
+        values, leading = read_state(
+            "state", state, self.groups, complete=True, defaults=self._evidence
+        )
         n_rows = math.prod(leading)
         energy = np.full(n_rows, self.constant)
+        for name in self._evidence.keys() - self.inputs.keys():
+            energy[contradicts(values[name], self._evidence[name]).any(axis=1)] = np.inf
         sizes = [group.size * group.width for group in self._groups.values()]
         widest = max([1, sum(sizes), *(term.working_size for term in self.terms)])
         for rows in slices(n_rows, _CHUNK // widest):

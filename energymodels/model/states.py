@@ -1,6 +1,7 @@
 """Reading the states that users write: `state`, `given=` and `init=`."""
 
 import contextlib
+import difflib
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -15,19 +16,26 @@ __all__ = ["find_labels", "read_state"]
 
 
 def read_state(
-    argument: str, state: Any, groups: Mapping[str, Group], *, complete: bool = False
+    argument: str,
+    state: Any,
+    groups: Mapping[str, Group],
+    *,
+    complete: bool = False,
+    defaults: Mapping[str, Array] | None = None,
 ) -> tuple[dict[str, Array], Shape]:
     """Each named group's values as (rows, size), and the leading shape that the rows stand for.
 
     Keys are groups, their names, or the labels of single units. Unless the state must be
-    `complete`, it may leave groups out, and NaN marks a unit that it leaves open.
+    `complete`, it may leave groups out, and NaN marks a unit that it leaves open. `defaults` fill
+    its gaps. A data frame may have other columns.
     """
-    if not hasattr(state, "keys"):
+    if not (hasattr(state, "keys") or hasattr(state, "columns")):
         raise TypeError(
             f"{argument} is a {type(state).__name__}; expected a mapping from group names "
             f"({listing(groups)}) to values"
         )
-    parts = _parts(argument, {key: state[key] for key in list(state.keys())}, groups)
+    keys = _used_columns(state, groups) if hasattr(state, "columns") else list(state.keys())
+    parts = _parts(argument, {key: state[key] for key in keys}, groups)
     try:
         leading = np.broadcast_shapes(*(x.shape[:-1] for _, _, x in parts))
     except ValueError:
@@ -41,6 +49,9 @@ def read_state(
         if group.name not in values:
             values[group.name] = np.full((*leading, group.size), np.nan, dtype)
         values[group.name][..., units] = x
+    for name, default in (defaults or {}).items():
+        x = values.get(name, np.full((*leading, 1), np.nan))
+        values[name] = np.where(np.isnan(x), default, x)
     if complete:
         for name, group in groups.items():
             if name not in values:
@@ -63,6 +74,21 @@ def find_labels(groups: Mapping[str, Group]) -> dict[Any, tuple[Group, int]]:
             if found.setdefault(label, (group, unit))[0] is not group:
                 repeated.add(label)
     return {label: place for label, place in found.items() if label not in repeated}
+
+
+def _used_columns(frame: Any, groups: Mapping[str, Group]) -> list[Any]:
+    """The columns that name units, and any that may be a misspelling and so must be refused."""
+    columns = list(frame.columns)
+    names = {*groups, *find_labels(groups), *_find_places(columns, groups)}
+    if names.isdisjoint(columns):
+        return columns
+    split = {group.name for key, (group, _) in find_labels(groups).items() if key in frame.columns}
+    absent = [str(name).casefold() for name in names.difference(columns, split)]
+
+    def is_near(column: Any) -> bool:
+        return bool(difflib.get_close_matches(str(column).strip().casefold(), absent, 1, 0.75))
+
+    return [column for column in columns if column in names or is_near(column)]
 
 
 def _parts(

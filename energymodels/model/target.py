@@ -1,10 +1,12 @@
 """The distribution that a query is about: a model, a temperature and what is given."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from energymodels.model.evidence import ImpossibleError, check_inputs, filled
 from energymodels.model.model import Model, check_model
 from energymodels.model.propriety import check_normalisable
 from energymodels.model.states import read_state
@@ -12,10 +14,6 @@ from energymodels.numerics.arrays import Array, Shape
 from energymodels.numerics.checks import as_number
 
 __all__ = ["ImpossibleError", "Target", "read_features"]
-
-
-class ImpossibleError(ValueError):
-    """The model forbids every state that agrees with what is given."""
 
 
 @dataclass(frozen=True)
@@ -30,11 +28,15 @@ class Target:
 
     @classmethod
     def of(cls, model: Model, given: Any = None, beta: float = 1.0) -> "Target":
-        """Check a user's arguments."""
+        """Check a user's arguments, and add the model's evidence to what is given."""
         check_model(model)
-        known, shape = read_features("given", {} if given is None else given, model)
-        if not len(known):
+        values, shape = read_state("given", {} if given is None else given, model.groups)
+        if not (n_rows := math.prod(shape)):
             raise ValueError("given has no rows; expected at least one")
+        for name, held in model.encoded_evidence.items():
+            values[name] = filled("given", model.groups[name], values.get(name, held[None]), held)
+        check_inputs("given", values, model.inputs)
+        known = model.layout.to_features(values, n_rows)
         return cls(model, as_number("beta", beta), known, shape).checked()
 
     @property
