@@ -1,3 +1,6 @@
 """Public names."""
 
-__all__: list[str] = []
+from energymodels.inference.completion import complete
+from energymodels.inference.denoising import denoise
+
+__all__ = ["complete", "denoise"]

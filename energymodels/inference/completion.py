@@ -1,0 +1,173 @@
+"""`complete`: filling in missing values, which includes classification and regression."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from energymodels.exact.density import Density
+from energymodels.inference.estimate import check_method
+from energymodels.inference.posterior import Posterior, posteriors
+from energymodels.model.data import Rows
+from energymodels.model.forms import as_marginals, overwritten, padded
+from energymodels.model.layout import Layout
+from energymodels.model.model import Model, check_model
+from energymodels.model.target import ImpossibleError, Target
+from energymodels.numerics.arrays import Array
+from energymodels.numerics.checks import as_count, as_number, listing
+from energymodels.numerics.streams import Seed, generator
+from energymodels.sampling.start import is_forbidden
+from energymodels.units import Group
+
+__all__ = ["best_values", "complete", "values_of"]
+
+_OUTPUTS = ("best", "probabilities", "draws")
+
+
+def complete(
+    model: Model,
+    data: Any,
+    *,
+    output: str = "best",
+    n_draws: int = 1,
+    method: str = "auto",
+    budget: float = 4.0,
+    seed: Seed = None,
+) -> Any:
+    """Fill in each row's missing values from p(missing | known), in the form that `data` has.
+
+    NaN is missing, and so is a group that a mapping leaves out or a column that a data frame does:
+    leave out the label to classify, or a real value to regress. `output` is one of:
+
+    - "best": each cell's most probable state, or its mean if it is a quantity. A row that this
+      would make impossible gets its most probable allowed state.
+    - "probabilities": as in `marginals`. A data frame gets a column "name=state" for each state.
+    - "draws": `n_draws` completed copies, in a list, or along a first axis if they are arrays.
+
+    Rows are exact where that is cheap; `method` is "exact" or "mcmc" to choose. The others share
+    `budget` seconds of one core in annealed chains, though each gets 256 sweeps at the least.
+
+    >>> import energymodels as em
+    >>> s = em.Spin("s", 3)
+    >>> chain = em.Model(em.Product(s[:-1], s[1:], weight=1.0))
+    >>> complete(chain, [[1, np.nan, np.nan], [np.nan, np.nan, -1]]).tolist()
+    [[1.0, 1.0, 1.0], [-1.0, -1.0, -1.0]]
+    >>> complete(chain, [[1, np.nan, np.nan]], output="probabilities").round(2).tolist()
+    [[1.0, 0.88, 0.79]]
+    """
+    check_model(model)
+    check_method(method)
+    if output not in _OUTPUTS:
+        raise ValueError(f"output is {output!r}; expected one of {listing(_OUTPUTS)}")
+    if as_count("n_draws", n_draws) > 1 and output != "draws":
+        raise ValueError(f"n_draws is {n_draws}, but output is {output!r}; pass output='draws'")
+    data = padded(data, model)
+    rows, layout = Rows("data", data, model), model.layout
+    seconds_a_row = as_number("budget", budget, positive=True) / rows.n_rows
+    answers = _answers(model, rows, n_draws * (output == "draws"), method, seconds_a_row, seed)
+
+    if output == "probabilities":
+        marginals = {
+            g.name: np.empty((rows.n_rows, *g.shape, *g.state_shape)) for g in rows.supplied
+        }
+        for _, found in answers:
+            for group, means in layout.by_group(found.means):
+                if group.name in marginals:
+                    marginals[group.name][found.rows] = group.marginal(means)
+        return as_marginals(data, rows.supplied, marginals)
+
+    values = {g.name: np.full((n_draws, rows.n_rows, g.size), np.nan) for g in rows.supplied}
+    for target, found in answers:
+        states = found.draws[:, :n_draws] if output == "draws" else _best(target, found)[:, None]
+        filled = np.where(np.isnan(target.known)[:, None], states, np.nan)
+        for group in rows.supplied:
+            values[group.name][:, found.rows] = values_of(layout, group, filled).swapaxes(0, 1)
+    for name in (values.keys() & model.encoded_evidence.keys()) - model.inputs.keys():
+        held = model.encoded_evidence[name]
+        np.copyto(values[name], held, where=~np.isnan(held))
+    copies = [
+        overwritten(data, rows.supplied, {name: x[draw] for name, x in values.items()})
+        for draw in range(n_draws)
+    ]
+    if output == "best":
+        return copies[0]
+    return np.stack(copies) if isinstance(copies[0], np.ndarray) else copies
+
+
+def best_values(layout: Layout, means: Array) -> Array:
+    """The features of the state in which each unit has its own best guess."""
+    values = {}
+    for group, mean in layout.by_group(means):
+        if group.state_shape:
+            x = mean.argmax(axis=-1).astype(float)
+        elif group.levels is None:
+            x = group.marginal(mean)
+        else:
+            x = group.levels[
+                np.searchsorted(group.levels[1:] + group.levels[:-1], 2 * mean[..., 0])
+            ]
+        values[group.name] = x.reshape(len(means), group.size)
+    return layout.to_features(values, len(means))
+
+
+def values_of(layout: Layout, group: Group, features: Array) -> Array:
+    """A group's values as numbers, with its units along the last axis."""
+    part = features[..., layout.features[group.name]]
+    return group.values(part.reshape(*features.shape[:-1], group.size, group.width))
+
+
+def _answers(
+    model: Model, rows: Rows, n_draws: int, method: str, seconds_a_row: float, seed: Seed
+) -> Iterator[tuple[Target, Posterior]]:
+    """Runs of rows, numbered as in the data, each with its target."""
+    rng, layout = generator(seed), model.layout
+    for batch in rows.batches(2**22 // max(n_draws, 1)):
+        known, numbers = rows.features(batch), np.arange(batch.start, batch.stop)
+        has_gaps = (layout.unknown_units(known) & ~layout.hidden).any(axis=1)
+        if not has_gaps.all():
+            whole = known[~has_gaps]
+            draws = np.broadcast_to(whole[:, None], (len(whole), n_draws, whole.shape[1]))
+            yield Target(model, 1.0, whole), Posterior(numbers[~has_gaps], whole, draws, None)
+        if not has_gaps.any():
+            continue
+        target, numbers = Target(model, 1.0, known[has_gaps]).checked(), numbers[has_gaps]
+        try:
+            for found in posteriors(target, n_draws, method, seconds_a_row, rng):
+                part = target.with_known(target.known[found.rows])
+                yield part, found._replace(rows=numbers[found.rows])
+        except ImpossibleError:
+            raise _first_impossible(target, numbers, method, rng) from None
+
+
+def _first_impossible(
+    target: Target, numbers: Array, method: str, rng: np.random.Generator
+) -> ImpossibleError:
+    """Runs are out of order, so the row is found again by halving."""
+    while len(numbers) > 1:
+        half = slice(len(numbers) // 2)
+        try:
+            list(posteriors(target.with_known(target.known[half]), 0, method, 0.0, rng))
+            half = slice(half.stop, None)
+        except ImpossibleError:
+            pass
+        target, numbers = target.with_known(target.known[half]), numbers[half]
+    return ImpossibleError(
+        f"row {numbers[0]} of data is impossible: no state that the model allows was found to "
+        "agree with its known values"
+    )
+
+
+def _best(target: Target, found: Posterior) -> Array:
+    model, is_free = target.model, np.isnan(target.known)
+    if not (found.solver or found.draws.size):  # The rows have no gaps.
+        return target.known
+    best = np.where(is_free, best_values(model.layout, found.means), target.known)
+    if not (forbidden := np.flatnonzero(is_forbidden(model, best))).size:
+        return best
+    if found.solver:
+        best[forbidden] = found.solver.most_probable()[forbidden]
+    else:
+        density = Density(model.polynomial, model.coefficients)
+        for row, draws in zip(forbidden, found.draws[forbidden], strict=True):
+            best[row] = draws[density.at(draws.astype(float)).strict_constant().argmax()]
+    return best
