@@ -14,7 +14,7 @@ from energymodels.sampling.budget import BUDGET, Budget, ConvergenceError
 from energymodels.sampling.path import Path, evenly
 from energymodels.sampling.start import new_chains
 
-__all__ = ["Annealing", "annealed_draws"]
+__all__ = ["Annealing", "Runs", "annealed_draws", "effective_count", "relative_weights"]
 
 _FIRST_STEPS = 256
 _CHECKPOINTS = 32
@@ -54,7 +54,7 @@ class Annealing:
         values, errors = np.full((2, len(target.known)), np.nan)
         at_once = _BATCH_FEATURES // (self.n_chains * max(target.known.shape[1], 1))
         for rows in slices(len(values), at_once):
-            runs = _Runs(replace(target, known=target.known[rows]), self, rng)
+            runs = Runs(replace(target, known=target.known[rows]), self, rng)
             n_steps, complaint = self.n_steps, ""
             if n_steps:
                 runs.survey(min(n_steps // 20, 4 * _FIRST_STEPS))
@@ -70,7 +70,7 @@ class Annealing:
                 )
         return estimate
 
-    def _settle(self, runs: "_Runs") -> tuple[int, Array, str]:
+    def _settle(self, runs: "Runs") -> tuple[int, Array, str]:
         n_steps, budget = _FIRST_STEPS, runs.budget
         runs.find_starts()
         runs.survey(n_steps)
@@ -78,7 +78,7 @@ class Annealing:
             # A run four times as long must leave room for its check and a few repeats.
             is_last = 4 * n_steps * runs.chains.cycles * 4 > budget.left
             trial = runs.forward(n_steps)
-            if is_last or _effective(trial).mean() >= _GOOD_SHARE * self.n_chains:
+            if is_last or effective_count(trial).mean() >= _GOOD_SHARE * self.n_chains:
                 backward = runs.backward(n_steps)
                 if is_last or runs.gap(trial, backward) < 3:
                     # A trial that was picked for looking good is not kept.
@@ -90,7 +90,7 @@ class Annealing:
                         return n_steps, log_weights, complaint
             n_steps *= 1 if 4 * n_steps * runs.chains.cycles > budget.left else 4
 
-    def _repeat(self, runs: "_Runs", n_steps: int, log_weights: Array) -> Array:
+    def _repeat(self, runs: "Runs", n_steps: int, log_weights: Array) -> Array:
         while np.sqrt(np.mean(_log_mean(log_weights)[1] ** 2)) > self.tolerance:
             if (
                 n_steps * runs.chains.cycles > runs.budget.left
@@ -100,8 +100,8 @@ class Annealing:
             log_weights = np.hstack([log_weights, runs.forward(n_steps)])
         return log_weights
 
-    def _complaint(self, runs: "_Runs", log_weights: Array, backward: Array) -> str:
-        effective = _effective(log_weights).mean()
+    def _complaint(self, runs: "Runs", log_weights: Array, backward: Array) -> str:
+        effective = effective_count(log_weights).mean()
         if effective < min(_FEWEST_EFFECTIVE, 0.6 * _GOOD_SHARE * self.n_chains):
             return f"its weights are worth only {effective:.1f} equal ones"
         if (gap := runs.gap(log_weights, backward)) > 4:
@@ -111,15 +111,15 @@ class Annealing:
 
 def annealed_draws(target: Target, n_chains: int, n_steps: int, rng: np.random.Generator) -> Array:
     """The ends of one run, resampled by their weights, for a target with one row."""
-    runs = _Runs(target, Annealing(n_steps, max(n_chains, 2), tolerance=1), rng)
-    weights = _relative_weights(runs.forward(n_steps))[0]
+    runs = Runs(target, Annealing(n_steps, max(n_chains, 2), tolerance=1), rng)
+    weights = relative_weights(runs.forward(n_steps))[0]
     if not weights.any():
         return np.full((1, target.known.shape[1]), np.nan)
     evenly_spread = (np.arange(n_chains) + 1 - rng.random()) / n_chains * weights.cumsum()[-1]
     return np.asarray(runs.chains.read()[weights.cumsum().searchsorted(evenly_spread)])
 
 
-class _Runs:
+class Runs:
     """Runs along one path. Log-weights are (row, chain), and their mean weight estimates Z."""
 
     def __init__(self, target: Target, settings: Annealing, rng: np.random.Generator) -> None:
@@ -190,7 +190,7 @@ class _Runs:
         Reverse paths are distributed as forward ones reweighted (Crooks' relation). If their
         log-weights are higher, the forward runs have missed the paths that matter.
         """
-        weights, effective = _relative_weights(forward), _effective(forward)
+        weights, effective = relative_weights(forward), effective_count(forward)
         if not effective.all():
             return np.inf
         values = np.where(weights > 0, forward, 0)
@@ -223,20 +223,20 @@ class _Runs:
         self.budget.spend(len(points) * self.chains.cycles)
 
 
-def _relative_weights(log_weights: Array) -> Array:
+def relative_weights(log_weights: Array) -> Array:
     """Each row's weights over their largest; all 0 if no chain found an allowed state."""
     top = log_weights.max(axis=1, keepdims=True)
     return np.asarray(np.exp(log_weights - np.where(np.isfinite(top), top, 0)))
 
 
-def _effective(log_weights: Array) -> Array:
-    weights = _relative_weights(log_weights)
+def effective_count(log_weights: Array) -> Array:
+    weights = relative_weights(log_weights)
     return np.asarray(weights.sum(axis=1) ** 2 / np.maximum((weights**2).sum(axis=1), 1))
 
 
 def _log_mean(log_weights: Array) -> tuple[Array, Array]:
     """The log of each row's mean weight, and its standard error by the delta method."""
-    weights, count = _relative_weights(log_weights), log_weights.shape[1]
+    weights, count = relative_weights(log_weights), log_weights.shape[1]
     mean = np.maximum(weights.mean(axis=1), 1 / count)
     top = log_weights.max(axis=1)
     # float32 weights put a floor under the error, however well the chains agree.
