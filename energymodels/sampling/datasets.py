@@ -34,9 +34,10 @@ def _variable(group: Group, values: Array, one_hot: bool) -> dict[str, Any]:
     dims = ["chain", "draw", *axes]
     coords: dict[str, Any] = dict(zip(dims, map(np.arange, values.shape), strict=True))
     attrs: dict[str, Any] = {"kind": group.kind}
-    if group.labels is not None:
-        labels = _coordinate(group.labels).reshape(group.shape)
-        coords[axes[0] if len(axes) == 1 else f"{group.name}_label"] = (axes, labels)
+    if group.labels and len(axes) == 1:
+        coords[axes[0]] = _coordinate(group.labels)
+    elif group.labels:  # ArviZ 1 fails on a coordinate that spans several dimensions.
+        attrs["labels"] = _coordinate(group.labels).tolist()
 
     states = group.decode(np.arange(group.n_states)) if group.state_shape else np.zeros(0)
     if one_hot and group.state_shape:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -50,10 +51,15 @@ class Samples(Mapping[str, Array]):
         name = name.name if isinstance(name, Group) else name
         if name not in self._groups:
             raise KeyError(str(unknown_name("samples", name, self._groups)))
-        if self._chain_features is not None:
+        if not self.has_draws:
             raise KeyError(_NOT_KEPT)
         group, values = self._groups[name], self._draws[:, :, self._layout.units[name]]
         return group.decode(values.reshape(self.n_chains, self.n_draws, *group.shape))
+
+    def _repr_html_(self) -> str:
+        from energymodels.plot.notebook import as_html
+
+        return as_html(self)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._groups)
@@ -64,6 +70,16 @@ class Samples(Mapping[str, Array]):
     def __repr__(self) -> str:
         groups = ", ".join(f"{group.name} {group.shape}" for group in self._layout.groups)
         return f"Samples({self.n_chains} chains × {self.n_draws} draws by {self.sampler}: {groups})"
+
+    @property
+    def groups(self) -> Mapping[str, Group]:
+        """The groups of units that were sampled, by name."""
+        return MappingProxyType(self._groups)
+
+    @property
+    def has_draws(self) -> bool:
+        """False if only running means were kept."""
+        return self._chain_features is None
 
     @property
     def last(self) -> dict[str, Array]:
@@ -107,7 +123,7 @@ class Samples(Mapping[str, Array]):
     def to_xarray(self, groups: str | Iterable[str] | None = None, *, one_hot: bool = False) -> Any:
         """The draws of all groups, or of some, as an `xarray.Dataset`, which ArviZ accepts.
 
-        A group "v" has the dimensions `chain`, `draw`, `v_dim_0` and so on, with its units' labels
+        A group "v" has the dimensions `chain`, `draw`, `v_dim_0` and so on, with a vector's labels
         as coordinates. States whose labels are not numbers are stored as their positions in the
         attribute `states`. With `one_hot`, a categorical group has indicators along the further
         dimension `v_state`, so that their means are the states' frequencies.
@@ -117,7 +133,7 @@ class Samples(Mapping[str, Array]):
         >>> em.sample(spins, 100, seed=0).to_xarray()["s"].sel(s_dim_0="left").dims
         ('chain', 'draw')
         """
-        if self._chain_features is not None:
+        if not self.has_draws:
             raise ValueError(_NOT_KEPT)
         draws = {}
         for name in [groups] if isinstance(groups, str) else self if groups is None else groups:
@@ -129,7 +145,7 @@ class Samples(Mapping[str, Array]):
     def _diagnose(
         self, measure: Callable[[Array], Array], worst: Callable[..., Array]
     ) -> dict[str, Array]:
-        if self._chain_features is not None:
+        if not self.has_draws:
             raise ValueError(_NOT_KEPT)
         results = {}
         for name, group in self._groups.items():

@@ -25,7 +25,7 @@ def test_values_and_labels_are_kept(samples):
     for name in ["s", "b", "g", "stars"]:
         np.testing.assert_array_equal(dataset[name], samples[name])
     assert dataset["b"].dims == ("chain", "draw", "b_dim_0", "b_dim_1")
-    assert dataset["b_label"].values.tolist() == [["w", "x"], ["y", "z"]]
+    assert dataset["b"].attrs["labels"] == list("wxyz")
     assert dataset["s_dim_0"].values.tolist() == ["(0, 1)", "'1'", "1"]
     np.testing.assert_array_equal(
         np.array(dataset["base"].states)[dataset["base"]], samples["base"]
@@ -39,6 +39,7 @@ def test_the_dataset_is_a_copy(samples):
 
 def test_the_dataset_can_be_saved(samples, tmp_path):
     dataset = samples.to_xarray(one_hot=True)
+    pytest.importorskip("h5netcdf")
     dataset.to_netcdf(tmp_path / "draws.nc")
     xarray.testing.assert_equal(xarray.load_dataset(tmp_path / "draws.nc"), dataset)
 
