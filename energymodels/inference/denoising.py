@@ -17,7 +17,7 @@ from energymodels.numerics.streams import Seed, generator
 from energymodels.sampling.local import Sweeps
 from energymodels.sampling.start import dispersed_reference, is_forbidden, start_chains
 
-__all__ = ["denoise"]
+__all__ = ["denoise", "descend_from"]
 
 
 def denoise(model: Model, data: Any, *, beta: Any = None, vote: int = 20, seed: Seed = None) -> Any:
@@ -44,13 +44,20 @@ def denoise(model: Model, data: Any, *, beta: Any = None, vote: int = 20, seed: 
         held = model.layout.to_features(rows.conditions(batch), len(start))
         target = Target(model, 1.0, held).checked()
         if betas is None:
-            states = _descend(target, start, rng)
+            states = descend_from(target, start, rng)
         else:
             states = _vote(target, start, betas, vote, rng)
         for group in rows.supplied:
             if group.name not in model.inputs:
                 values[group.name][batch] = values_of(model.layout, group, states)
     return overwritten(data, rows.supplied, values)
+
+
+def descend_from(target: Target, start: Array, rng: np.random.Generator) -> Array:
+    """Where each row of features comes to rest at zero temperature. What is known wins."""
+    chains = cold_chains(target.model, cold_weights(target.model), target.known, rng)
+    start_at(chains, np.where(np.isnan(target.known), start, target.known), target.known)
+    return descend(chains)
 
 
 def _as_betas(beta: Any) -> Array:
@@ -63,17 +70,11 @@ def _as_betas(beta: Any) -> Array:
     return betas
 
 
-def _descend(target: Target, start: Array, rng: np.random.Generator) -> Array:
-    chains = cold_chains(target.model, cold_weights(target.model), target.known, rng)
-    start_at(chains, start, target.known)
-    return descend(chains)
-
-
 def _vote(target: Target, start: Array, betas: Array, vote: int, rng: np.random.Generator) -> Array:
     model, coldest = target.model, Target(target.model, float(betas.max()), target.known)
     # A noisy pattern may break a constraint, and sweeps mend that from a start that descent made.
     if np.isinf(model.coefficients).any():
-        start = _descend(target, start, rng)
+        start = descend_from(target, start, rng)
     chains = start_chains(coldest, len(start), rng, start)
     chains.enter_path(dispersed_reference(coldest))
     schedule = path_points(betas / betas.max(), np.ones(len(betas)))

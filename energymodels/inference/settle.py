@@ -39,6 +39,11 @@ class Settled(NamedTuple):
     n_sweeps: Any
     period: Any
 
+    def _repr_html_(self) -> str:
+        from energymodels.plot.notebook import as_html
+
+        return as_html(self)
+
 
 def settle(
     model: Model,
