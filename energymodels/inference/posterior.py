@@ -9,10 +9,7 @@ import numpy as np
 from energymodels.engine.plan import plan_for
 from energymodels.exact import Solver
 from energymodels.inference.estimate import exact_solver
-from energymodels.inference.importance import Annealing
-from energymodels.inference.importance import _effective as effective_count
-from energymodels.inference.importance import _relative_weights as relative_weights
-from energymodels.inference.importance import _Runs as Runs
+from energymodels.inference.importance import Annealing, Runs, effective_count, relative_weights
 from energymodels.model.target import ImpossibleError, Target
 from energymodels.numerics.arrays import Array, slices
 from energymodels.numerics.vectors import WIDTH
