@@ -1,3 +1,8 @@
 """Public names."""
 
-__all__: list[str] = []
+from energymodels.engine.backend import FreePhase
+from energymodels.learning.gradient_rule import GradientRule
+from energymodels.learning.rule import Rule
+from energymodels.learning.rules import ChainRule
+
+__all__ = ["ChainRule", "FreePhase", "GradientRule", "Rule"]

@@ -13,7 +13,16 @@ from energymodels.numerics.arrays import Array
 from energymodels.numerics.jit import inline, kernel
 from energymodels.numerics.vectors import WIDTH, Vector, fma, item, load, splat, sqrt, store, where
 
-__all__ = ["PANEL", "Moments", "Step", "step_blocks", "step_entries", "sum_columns", "sum_products"]
+__all__ = [
+    "PANEL",
+    "Moments",
+    "Step",
+    "change_for",
+    "step_blocks",
+    "step_entries",
+    "sum_products",
+    "sum_rows",
+]
 
 # Dense blocks are updated this many rows at a time, while those are in the cache.
 PANEL = 64
@@ -22,7 +31,8 @@ PANEL = 64
 class Step(NamedTuple):
     """first ← keep·first + take·g; second ← second + forget·(g² − second); θ += rate·first/norm.
 
-    The norm is √second + epsilon, or 1 if `forget` is 0. g includes the weight decay.
+    The norm is √second + epsilon, or 1 if `forget` is 0. g includes the weight decay. The L1
+    penalty then moves θ towards 0 as a gradient of `l1` would, but never past it.
     """
 
     rate: float
@@ -31,6 +41,7 @@ class Step(NamedTuple):
     forget: float
     epsilon: float
     decay: float
+    l1: float
 
 
 class Moments(NamedTuple):
@@ -42,38 +53,51 @@ class Moments(NamedTuple):
 
 
 @inline
-def _change(gradient: Vector, value: Vector, moments: Moments, at: int, step: Step) -> Vector:
+def change_for(
+    gradient: Vector, value: Vector, penalised: Vector, moments: Moments, at: int, step: Step
+) -> Vector:
+    """The change in some values, whose moments lie at `at`. `penalised` is 0 or 1 for each."""
     scale = load(moments.scale, at)
     gradient *= scale
     if step.decay:
-        gradient -= where(scale > 0.0, step.decay * value / scale, 0.0)
+        gradient -= where(scale * penalised > 0.0, step.decay * value / scale, 0.0)
     if step.keep:
         first = fma(step.keep, load(moments.first, at), step.take * gradient)
         store(moments.first, at, where(abs(first) < 1e-30, 0.0, first))  # Subnormals are slow.
     else:
         first = gradient
+    stride = step.rate * scale
     if step.forget:
         second = load(moments.second, at)
         second = fma(step.forget, fma(gradient, gradient, 1e-30) - second, second)
         store(moments.second, at, second)
-        first /= sqrt(second) + step.epsilon
-    return step.rate * scale * first
+        stride /= sqrt(second) + step.epsilon
+    change = stride * first
+    if step.l1:
+        pull, moved = stride * penalised * (step.l1 * step.take / (1 - step.keep)), value + change
+        shrunk = where(moved > 0.0, change - pull, change + pull)
+        change = where(abs(moved) < pull, 0.0 - value, shrunk)
+    return change
 
 
 @kernel
-def step_entries(gradient: Array, decayed: Array, moments: Moments, step: Step) -> None:
+def step_entries(
+    gradient: Array, values: Array, penalised: Array, moments: Moments, step: Step
+) -> None:
     """Replace a gradient with the change that it calls for."""
     for at in range(0, len(gradient), WIDTH):
-        store(gradient, at, _change(load(gradient, at), load(decayed, at), moments, at, step))
+        slope, value = load(gradient, at), load(values, at)
+        store(gradient, at, change_for(slope, value, load(penalised, at), moments, at, step))
 
 
 @kernel
-def sum_columns(sums: Array, batch: Array, first_row: int, last_row: int) -> None:
-    sums[:] = 0
-    for row in range(first_row, last_row):
-        for position in range(batch.shape[1]):
-            value = item(batch, row * batch.shape[1] + position)
-            store(sums, position, item(sums, position) + value)
+def sum_rows(sums: Array, batch: Array, row_weights: Array, first_row: int, last_row: int) -> None:
+    """The weighted sum of some rows, up to the last whole vector; the rest is padding."""
+    for position in range(0, batch.shape[1] - WIDTH + 1, WIDTH):
+        total = splat(0.0)
+        for row in range(first_row, last_row):
+            total = fma(item(row_weights, row), load(batch, row * batch.shape[1] + position), total)
+        store(sums, position, total)
 
 
 @kernel
@@ -141,7 +165,7 @@ def step_blocks(
                 centred = fma(-pull, offsets, load(gradient, row * width + i))
                 centred = fma(-offset, load(centring, n_positions + target + i), centred)
                 weight = load(dense, at)
-                change = _change(centred, weight, moments, at, step)
+                change = change_for(centred, weight, splat(1.0), moments, at, step)
                 store(dense, at, weight + change)
                 along_row = fma(change, offsets, along_row)
                 store(shifts, to + PANEL + i, fma(change, offset, load(shifts, to + PANEL + i)))

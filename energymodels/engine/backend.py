@@ -1,4 +1,4 @@
-"""What the fit loop asks of a device. It reaches arrays only through this protocol."""
+"""What learning by Markov chains asks of a device. It reaches arrays only through this protocol."""
 
 from collections.abc import Mapping
 from typing import NamedTuple, Protocol
@@ -9,20 +9,45 @@ from energymodels.engine._update_kernels import Step
 from energymodels.model.model import Model
 from energymodels.numerics.arrays import Array
 
-__all__ = ["Backend", "Phases", "Step", "Training"]
+__all__ = ["Backend", "FreePhase", "Minibatch", "Phases", "Step", "Training"]
+
+
+class Minibatch(NamedTuple):
+    """The rows of one update. All the batches of a run have the same size."""
+
+    # Each group's values as (row, unit). NaN is missing.
+    values: Mapping[str, Array]
+    # The rows' shares of the gradient, which sum to 1, and their numbers in the data.
+    weights: Array
+    rows: Array
+
+
+class FreePhase(NamedTuple):
+    """An average that the gradient loses `weight` times, from chains that run `n_sweeps` an update.
+
+    `n_chains` chains carry on between updates. With none, each row of the batch has a chain, in
+    which the groups that are `given` keep the row's values. That chain starts at the row, or, if
+    it `resumes`, where it stood when the row last came up.
+    """
+
+    n_sweeps: int
+    n_chains: int = 0
+    given: frozenset[str] = frozenset()
+    weight: float = 1.0
+    resumes: bool = False
 
 
 class Phases(NamedTuple):
-    """How the two averages in the gradient are taken."""
+    """How the averages in the gradient are taken."""
 
+    n_rows: int
     batch_size: int
     # Sweeps with the data clamped; 0 if the hidden units' means have a closed form.
     data_sweeps: int
+    # Whether those sweeps pass means, in place of draws.
+    mean_field: bool
     has_missing: bool
-    n_chains: int
-    model_sweeps: int
-    # Whether the free chains carry on between updates, or restart at each batch.
-    persistent: bool
+    free: tuple[FreePhase, ...]
 
 
 class Training(NamedTuple):
@@ -33,29 +58,39 @@ class Training(NamedTuple):
     decays: Array
     # For each feature, the entry of θ that absorbs the shifts of centering, or −1 for none.
     biases: Array
-    # Features that the free chains start from, (chain, feature).
+    # Features that chains start from, (chain, feature).
     start: Array
 
 
 class Backend(Protocol):
-    """Holds the parameters and chains of one training run."""
+    """Holds the parameters and chains of one training run.
+
+    An update is `sweep`, `gather`, `update`. The other methods are called far less often, so only
+    the batch need cross to a device.
+    """
 
     def __init__(self, training: Training, rng: np.random.Generator) -> None: ...
 
-    def sweep(self, batch: Mapping[str, Array]) -> None:
-        """Run the clamped and the free phase, for visible values of shape (rows, size)."""
+    def sweep(self, batch: Minibatch) -> None:
+        """Run the clamped phase and the free ones."""
 
     def gather(self) -> None:
-        """Take the statistics of the two phases."""
+        """Take the statistics of the phases."""
 
     def update(self, step: Step) -> bool:
         """Move the parameters, and say whether they are still finite."""
 
     def chains(self) -> Array:
-        """The free chains' features."""
+        """The features of the chains that carry on between updates."""
 
     def restart(self, features: Array) -> None:
-        """Put the free chains in these states."""
+        """Put those chains in these states."""
 
     def parameters(self) -> Array:
         """A copy of θ."""
+
+    def state(self) -> dict[str, Array]:
+        """All that later updates depend on, random streams included."""
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        """Go on from the `state` of a backend that was made with the same arguments."""

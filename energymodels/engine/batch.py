@@ -50,7 +50,20 @@ class Batch:
             np.copyto(chains.tiles.state[tiles], clamps, where=~np.isnan(clamps))
             matrix[...] = 0
         else:
-            self._tile(chains.tiles.state[tiles], matrix)
+            self.enter(tiles)
+
+    def enter(self, tiles: slice) -> None:
+        """Put the chains in the states that the matrix holds."""
+        self._tile(self.chains.tiles.state[tiles], self.matrix[self.rows(tiles)])
+
+    def states(self, tiles: slice = slice(None)) -> Array:
+        """The chains' own states as (chain, position), where the matrix may hold means."""
+        tiled, lanes = self.chains.tiles.state[tiles], self.chains.lanes
+        return tiled.reshape(len(tiled), -1, lanes).swapaxes(1, 2).reshape(len(tiled) * lanes, -1)
+
+    def sweep(self, part: int, tiles: slice, actions: Actions, n_sweeps: int) -> None:
+        """Like `run`, but the matrix stays as it is."""
+        self.chains.sweep_share(part, tiles, actions, slice(0, n_sweeps), NO_OUTPUTS)
 
     def run(self, part: int, tiles: slice, actions: Actions, n_sweeps: int) -> None:
         chains = self.chains

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from energymodels.engine._update_kernels import Step, sum_columns
-from energymodels.engine.backend import Training
+from energymodels.engine._update_kernels import Step, sum_rows
+from energymodels.engine.backend import Minibatch, Training
 from energymodels.engine.batch import Batch
 from energymodels.engine.chains import Chains
-from energymodels.engine.ordering import Stage
 from energymodels.engine.pace import Pace
+from energymodels.engine.phase import Clamped, Free, Phase
 from energymodels.engine.plan import Tuning, plan_for
 from energymodels.engine.threads import split
 from energymodels.engine.updates import BlockUpdate, EntryUpdate, Statistics
-from energymodels.numerics.arrays import Array, aligned_zeros, round_up
+from energymodels.numerics.arrays import Array, aligned_zeros, offsets, round_up
 from energymodels.numerics.vectors import WIDTH
 
 __all__ = ["CpuBackend"]
@@ -26,73 +26,69 @@ class CpuBackend:
     def __init__(
         self, training: Training, rng: np.random.Generator, tuning: Tuning | None = None
     ) -> None:
-        model, self._phases = training.model, training.phases
-        plan, phases = plan_for(model, tuning, learning=True), training.phases
-        weights = plan.bind(model.coefficients)
-        clamped = Chains(plan, weights, phases.batch_size, rng)
-        free = Chains(plan, weights, phases.n_chains, rng)
-        clamped.write(np.resize(training.start, (phases.batch_size, plan.layout.n_features)))
-        free.write(training.start)
-        if phases.has_missing:
-            clamped.allow_clamps()
-
-        self._middle = clamped.n_tiles * clamped.lanes
-        n_rows = self._middle + free.n_tiles * free.lanes
-        matrix = aligned_zeros((round_up(n_rows, WIDTH), plan.n_positions))
-        self._data = Batch(clamped, matrix[: self._middle])
-        self._free = Batch(free, matrix[self._middle : n_rows])
-        row_weights = aligned_zeros(len(matrix))
-        row_weights[: phases.batch_size] = 1 / phases.batch_size
-        row_weights[self._middle : self._middle + phases.n_chains] = -1 / phases.n_chains
-        self._statistics = Statistics(matrix, n_rows, row_weights, *np.zeros((2, plan.n_positions)))
-        self._means = np.zeros((2, plan.n_positions))
-        self._n_batches = 0
-
-        def is_averaged(stage: Stage) -> bool:
-            # The last colour's means lower the variance of any statistic but a table's.
-            return stage.colour == plan.stages[-1].colour and not len(plan.graph.lookups)
-
-        needs_draws = phases.data_sweeps or not phases.persistent or len(plan.graph.lookups)
-        self._data_actions = clamped.actions(
-            "gibbs" if needs_draws else None,
-            "mean",
-            moves=lambda stage: stage.group.hidden or phases.has_missing,
-            reports=lambda stage: is_averaged(stage) and (stage.group.hidden or phases.has_missing),
+        model, phases = training.model, training.phases
+        plan = plan_for(model, tuning, learning=True)
+        self._weights = plan.bind(model.coefficients)
+        counts = [
+            phases.batch_size,
+            *(free.n_chains or phases.batch_size for free in phases.free),
+        ]
+        chains = [Chains(plan, self._weights, count, rng) for count in counts]
+        for each in chains:
+            each.write(np.resize(training.start, (each.n_chains, plan.layout.n_features)))
+        bounds = offsets([each.n_tiles * each.lanes for each in chains]).tolist()
+        matrix = aligned_zeros((round_up(bounds[-1], WIDTH), plan.n_positions))
+        batches = [
+            Batch(c, matrix[a:b]) for c, a, b in zip(chains, bounds, bounds[1:], strict=False)
+        ]
+        self._statistics = Statistics(
+            matrix, bounds[-1], aligned_zeros(len(matrix)), *np.zeros((2, plan.n_positions))
         )
-        self._free_actions = free.actions("gibbs", "mean", reports=is_averaged)
-        cycles = clamped.cycles * max(phases.data_sweeps, 0.5) + free.cycles * phases.model_sweeps
-        n_parts = len(split(min(clamped.n_tiles, free.n_tiles), cycles))
-        self._shares = [split(chains.n_tiles, cycles, n_parts) for chains in (clamped, free)]
+        self._statistics.offsets[plan.position] = training.start.mean(axis=0)
+        self._sums = aligned_zeros((2, round_up(plan.n_positions, WIDTH)))
+        self._n_batches = np.zeros((), np.int64)
+
+        self._data = Clamped(batches[0], phases, self._statistics.offsets)
+        self._free = [
+            Free(batch, first, free, self._data, training)
+            for batch, first, free in zip(batches[1:], bounds[1:], phases.free, strict=False)
+        ]
+        self._phases: list[Phase] = [self._data, *self._free]
+        self._weight = sum(free.weight for free in phases.free)
+        cycles = sum(phase.cycles for phase in self._phases)
+        n_parts = len(split(min(each.n_tiles for each in chains), cycles))
+        self._shares = [split(each.n_tiles, cycles, n_parts) for each in chains]
 
         self._pace = Pace()
-        self._blocks = BlockUpdate(plan, training, weights, self._statistics)
-        self._entries = EntryUpdate(plan, training, weights, self._statistics, self._blocks.entries)
+        self._blocks = BlockUpdate(plan, training, self._weights, self._statistics)
+        self._entries = EntryUpdate(
+            plan, training, self._weights, self._statistics, self._blocks.entries
+        )
 
-    def sweep(self, batch: Mapping[str, Array]) -> None:
-        phases = self._phases
-
-        def run(part: int, data_tiles: slice, free_tiles: slice) -> None:
-            self._data.load(data_tiles, batch)
-            self._data.run(part, data_tiles, self._data_actions, max(phases.data_sweeps, 1))
-            if not phases.persistent:
-                self._free.chains.tiles.state[free_tiles] = self._data.chains.tiles.state[
-                    data_tiles
-                ]
-            self._free.run(part, free_tiles, self._free_actions, phases.model_sweeps)
+    def sweep(self, batch: Minibatch) -> None:
+        def run(part: int, data_tiles: slice, *free_tiles: slice) -> None:
+            self._data.run(part, data_tiles, batch)
+            for phase, tiles in zip(self._free, free_tiles, strict=True):
+                phase.run(part, tiles, batch)
 
         self._pace.run(run, *self._shares)
+        row_weights = self._statistics.row_weights
+        row_weights[self._data.rows] = self._weight * batch.weights
+        for free in self._free:
+            shares = 1 / free.settings.n_chains if free.settings.n_chains else batch.weights
+            row_weights[free.rows] = -free.settings.weight * shares
+        for phase in self._phases:
+            phase.remember(batch)
 
     def gather(self) -> None:
-        statistics, phases = self._statistics, self._phases
-        data, free = self._means
-        sum_columns(data, statistics.batch, 0, phases.batch_size)
-        sum_columns(free, statistics.batch, self._middle, self._middle + phases.n_chains)
-        data /= phases.batch_size
-        np.subtract(data, free / phases.n_chains, out=statistics.gradient)
+        statistics, middle = self._statistics, self._data.rows.stop
+        sum_rows(self._sums[0], statistics.batch, statistics.row_weights, 0, middle)
+        sum_rows(self._sums[1], statistics.batch, statistics.row_weights, middle, statistics.n_rows)
+        data, free = self._sums[:, : len(statistics.gradient)]
+        np.add(data, free, out=statistics.gradient)
         self._n_batches += 1
-        statistics.offsets[...] += (data - statistics.offsets) / min(
-            self._n_batches, _OFFSET_MEMORY
-        )
+        memory = min(int(self._n_batches), _OFFSET_MEMORY)
+        statistics.offsets[...] += (data / self._weight - statistics.offsets) / memory
 
     def update(self, step: Step) -> bool:
         pulls = self._statistics.gradient * self._entries.is_centred
@@ -101,12 +97,31 @@ class CpuBackend:
         return self._entries.step(step, pulls, shifts)
 
     def chains(self) -> Array:
-        return self._free.chains.read()
+        return self._persistent().read()
 
     def restart(self, features: Array) -> None:
-        self._free.chains.write(features)
+        self._persistent().write(features)
 
     def parameters(self) -> Array:
         theta = self._entries.parameters()
         theta[self._blocks.entries] = self._blocks.values()
         return theta
+
+    def state(self) -> dict[str, Array]:
+        """The arrays themselves, which the next update changes."""
+        parts = {"blocks": self._blocks.arrays(), "entries": self._entries.arrays()}
+        parts |= {f"phase{index}": phase.arrays() for index, phase in enumerate(self._phases)}
+        return {
+            "weights": self._weights,
+            "batch": self._statistics.batch,
+            "offsets": self._statistics.offsets,
+            "n_batches": self._n_batches,
+            **{f"{part}.{key}": a for part, arrays in parts.items() for key, a in arrays.items()},
+        }
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        for name, array in self.state().items():
+            array[...] = state[name]
+
+    def _persistent(self) -> Chains:
+        return next(free.chains for free in self._free if free.settings.n_chains)

@@ -26,7 +26,7 @@ from energymodels.engine.threads import split
 from energymodels.numerics.arrays import Array, aligned_zeros, offsets, round_up
 from energymodels.numerics.vectors import WIDTH
 
-__all__ = ["BlockUpdate", "EntryUpdate", "Statistics"]
+__all__ = ["BlockUpdate", "EntryUpdate", "ParameterUpdate", "Statistics"]
 
 
 class Statistics(NamedTuple):
@@ -37,6 +37,37 @@ class Statistics(NamedTuple):
     row_weights: Array
     gradient: Array
     offsets: Array
+
+
+class ParameterUpdate:
+    """An optimizer's steps on entries of θ, given their gradient. `theta` changes in place."""
+
+    def __init__(self, theta: Array, scales: Array, decays: Array, is_scale: Array) -> None:
+        self.theta, self._sigmas = theta, np.flatnonzero(is_scale)
+        self._held = np.flatnonzero(scales == 0)
+        self._decaying, size = np.flatnonzero(decays), round_up(len(theta), WIDTH)
+        self._moments = Moments._make(aligned_zeros(size) for _ in range(3))
+        self._change, self._values, self._penalised = (aligned_zeros(size) for _ in range(3))
+        self._moments.scale[: len(theta)], self._penalised[self._decaying] = scales, 1
+
+    def apply(self, gradient: Array, step: Step) -> bool:
+        """Take a step, and say whether it was finite. A Gaussian scale σ steps as log σ."""
+        theta, sigmas, change = self.theta, self._sigmas, self._change[: len(self.theta)]
+        with np.errstate(all="ignore"):
+            change[...], sigma = gradient, theta[sigmas]
+            change[sigmas] *= sigma
+            change[self._held] = 0  # Whatever its gradient, even NaN.
+            if step.decay or step.l1:
+                self._values[self._decaying] = theta[self._decaying]
+            step_entries(self._change, self._values, self._penalised, self._moments, step)
+            theta += change
+            if step.l1:  # float32 must not leave a crumb of a value that was sent to 0.
+                theta[self._decaying[(change == -self._values[: len(theta)])[self._decaying]]] = 0
+            theta[sigmas] = sigma * np.exp(change[sigmas], dtype=np.float64)
+            return math.isfinite(change.sum())
+
+    def arrays(self) -> dict[str, Array]:
+        return {"theta": self.theta, "first": self._moments.first, "second": self._moments.second}
 
 
 class BlockUpdate:
@@ -104,6 +135,9 @@ class BlockUpdate:
     def values(self) -> Array:
         return self._dense[self._plan.blocks.cells]
 
+    def arrays(self) -> dict[str, Array]:
+        return {"first": self._moments.first, "second": self._moments.second}
+
 
 class EntryUpdate:
     """Every other parameter: biases, scales, sparse and tied weights, and tables.
@@ -126,13 +160,9 @@ class EntryUpdate:
         self._origins = number[plan.origins]
         self._theta = self._all[self._entries]
         self._scales = np.flatnonzero(polynomial.is_scale[self._entries])
-        self._decaying = np.flatnonzero(training.decays[self._entries])
         self._n_coefficients = len(coefficients)
-
-        size = round_up(len(self._entries), WIDTH)
-        self._moments = Moments._make(aligned_zeros(size) for _ in range(3))
-        self._moments.scale[: len(self._entries)] = training.scales[self._entries]
-        self._change, self._decayed = aligned_zeros(size), aligned_zeros(size)
+        facts = training.scales, training.decays, polynomial.is_scale
+        self._update = ParameterUpdate(self._theta, *(fact[self._entries] for fact in facts))
 
         # Each run of products: their members' positions, and where their coefficients are.
         self._products: list[tuple[Array, slice]] = []
@@ -172,7 +202,9 @@ class EntryUpdate:
             if n_pairs:
                 gradient[self._pairs] -= pulls[first] * means[second] + pulls[second] * means[first]
             by_link = self._factors * gradient[self._targets]
-            self._move(np.bincount(self._sources, by_link, len(self._theta)), step)
+            by_entry: Array = np.bincount(self._sources, by_link, len(self._theta))
+            by_entry[self._scales] /= self._theta[self._scales] ** 3  # The slope of −1/2σ².
+            is_finite = self._update.apply(by_entry, step)
             if n_pairs:
                 moved = self._link()[self._pairs]
                 change, self._pair_values = moved - self._pair_values, moved
@@ -181,20 +213,10 @@ class EntryUpdate:
             if len(self._biases):
                 self._theta[self._biases] -= shifts[self._bias_positions]
             self._weights[self._plan.slots] = self._link()[self._origins]
-            return math.isfinite(shifts.sum() + self._change.sum())
+            return is_finite and math.isfinite(shifts.sum())
 
-    def _move(self, gradient: Array, step: Step) -> None:
-        theta, scales, change = self._theta, self._scales, self._change[: len(self._theta)]
-        change[...], sigma = gradient, theta[scales]
-        if len(scales):
-            # A scale σ steps as log σ, and its coefficient −1/2σ² has the slope 1/σ² in that.
-            change[scales] = gradient[scales] / sigma**2
-        if step.decay:
-            self._decayed[self._decaying] = theta[self._decaying]
-        step_entries(self._change, self._decayed, self._moments, step)
-        theta += change
-        if len(scales):
-            theta[scales] = sigma * np.exp(change[scales], dtype=np.float64)
+    def arrays(self) -> dict[str, Array]:
+        return self._update.arrays() | {"pairs": self._pair_values}
 
     def parameters(self) -> Array:
         theta = self._all.copy()

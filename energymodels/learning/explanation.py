@@ -4,8 +4,7 @@ import numpy as np
 
 from energymodels.engine.plan import plan_for
 from energymodels.exact import Solver
-from energymodels.learning.fit import default_optimizer
-from energymodels.learning.rules import DEFAULT_RULE, phases_for
+from energymodels.learning.choice import default_rule
 from energymodels.model.family import classify
 from energymodels.model.model import Model
 from energymodels.model.target import Target
@@ -43,17 +42,10 @@ def explain(model: Model) -> str:
         "log Z, marginals": _exactness(whole),
         "Hidden given visible": _exactness(clamped) if layout.hidden.any() else "no hidden units",
         "Sampler": "independent exact draws" if whole.is_cheap else gibbs,
-        "Learning": _learning(model),
+        "Learning": default_rule(model).describe(model),
     }
     return _Text("\n".join(f"{label + ':':<22}{text}" for label, text in lines.items()))
 
 
 def _exactness(solver: Solver) -> str:
     return f"exact, by {solver}" if solver.is_cheap else f"estimated; exact would need {solver}"
-
-
-def _learning(model: Model) -> str:
-    n_sweeps = phases_for(model, DEFAULT_RULE, batch_size=1, has_missing=False).data_sweeps
-    data_phase = f"by {n_sweeps} clamped sweeps" if n_sweeps else "in closed form"
-    rate = default_optimizer(model).rate
-    return f"centered PCD-{DEFAULT_RULE.k} with Adam at {rate:g}; data phase {data_phase}"

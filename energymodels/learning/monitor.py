@@ -28,7 +28,7 @@ class Monitor:
         total = 0.0
         for batch, where in passes(model, self._rows, self._chosen, self._rng, "field", quick=True):
             values = self._rows.take(self._chosen[where])
-            for group in self._rows.groups:
+            for group in self._rows.visible:
                 field = batch.read(group, slice(where.stop - where.start))
                 field = field if group.n_states else field.astype(np.float64)
                 statistics = group.statistics(values[group.name])

@@ -30,9 +30,9 @@ class SGD:
         as_number("rate", self.rate, positive=True)
         as_number("momentum", self.momentum, below=1)
 
-    def step(self, count: int, fraction: float, decay: float) -> Step:
+    def step(self, count: int, fraction: float, decay: float, l1: float) -> Step:
         """Update number `count`, from 1, at this fraction of the rate."""
-        return Step(float(self.rate * fraction), float(self.momentum), 1.0, 0.0, 0.0, decay)
+        return Step(float(self.rate * fraction), float(self.momentum), 1.0, 0.0, 0.0, decay, l1)
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,12 @@ class Adam:
         as_number("square_momentum", self.square_momentum, below=1)
         as_number("epsilon", self.epsilon, positive=True)
 
-    def step(self, count: int, fraction: float, decay: float) -> Step:
+    def step(self, count: int, fraction: float, decay: float, l1: float) -> Step:
         """Update number `count`, from 1, at this fraction of the rate."""
         keep, root = float(self.momentum), math.sqrt(1 - self.square_momentum**count)
         rate = float(self.rate * fraction * root / (1 - keep**count))
-        return Step(rate, keep, 1 - keep, 1.0 - self.square_momentum, self.epsilon * root, decay)
+        forget = 1.0 - self.square_momentum
+        return Step(rate, keep, 1 - keep, forget, self.epsilon * root, decay, l1)
 
 
 def as_schedule(schedule: str | Schedule) -> Schedule:

@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from energymodels.engine.backend import Phases, Training
 from energymodels.exact import Solver
+from energymodels.learning.problem import Problem, entries_of
 from energymodels.model.data import Rows
 from energymodels.model.model import Model
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array, slices
-from energymodels.sampling.start import start_chains
 
 __all__ = ["prepare"]
 
@@ -22,54 +21,42 @@ _MOST_ON = 50
 _MOST_OFFSET = 1e4
 
 
-def prepare(
-    model: Model, rows: Rows, phases: Phases, centering: bool, rng: np.random.Generator
-) -> Training:
-    theta = model.parameter_vector()
-    learnable = ~_entries_of(model, model.fixed) & np.isfinite(theta)
-    if not learnable.any():
-        raise ValueError("the model has nothing to learn: all its parameters are Fixed or inf")
-    fields, means = _independent_model(model, rows, rng)
-    scales = _step_scales(model, fields, means) * learnable
-    biases = _own_biases(model, learnable)
-    model = _initialised(model, theta, fields, means, scales, rng)
-
-    known = rows.features(rng.choice(rows.n_rows, phases.n_chains), rng)
+def prepare(problem: Problem, rng: np.random.Generator) -> Problem:
+    model, learnable = problem.model, problem.scales > 0
+    fields, means = _independent_model(problem, rng)
+    scales = (_step_scales(model, fields, means) * learnable).astype(np.float32)
     if np.isinf(model.coefficients).any():
-        _refuse_forbidden_rows(model, rows)
-    start = start_chains(Target.of(model).with_known(known), phases.n_chains, rng).read()
-    own = [name for g in model.groups.values() for name in model.parameter_names(g).values()]
-    decays = learnable & ~_entries_of(model, frozenset(own))
-    return Training(model, phases, scales, decays, biases if centering else 0 * biases - 1, start)
+        _refuse_forbidden_rows(model, problem.rows)
+    return problem._replace(
+        model=_initialised(model, fields, means, scales, rng),
+        scales=scales,
+        biases=_own_biases(model, learnable),
+    )
 
 
-def _entries_of(model: Model, names: frozenset[str]) -> Array:
-    chosen = np.zeros(len(model.polynomial.is_scale), bool)
-    for name in names:
-        chosen[model.polynomial.entries[name]] = True
-    return chosen
-
-
-def _independent_model(model: Model, rows: Rows, rng: np.random.Generator) -> tuple[Array, Array]:
+def _independent_model(problem: Problem, rng: np.random.Generator) -> tuple[Array, Array]:
     """Fields and mean features of independent units: the data's, and hidden ones on their own."""
-    layout = model.layout
+    model, rows, layout = problem.model, problem.rows, problem.model.layout
     n_rows = min(rows.n_rows, max(_SUMMARY_VALUES // layout.n_features, 1000))
     chosen = np.sort(rng.choice(rows.n_rows, n_rows, replace=False))
     sums, counts = np.zeros((2, layout.n_features))
     for batch in slices(n_rows, 2**18 // layout.n_features):
         values = rows.take(chosen[batch])
+        weights = 1 if problem.weights is None else problem.weights[chosen[batch], None]
         for group in rows.groups:
             statistics = group.statistics(values[group.name]).reshape(batch.stop - batch.start, -1)
-            present = ~np.isnan(statistics) if rows.has_missing else np.True_
-            sums[layout.features[group.name]] += statistics.sum(axis=0, dtype=float, where=present)
-            counts[layout.features[group.name]] += (
-                present.sum(axis=0) if rows.has_missing else len(statistics)
-            )
+            present = ~np.isnan(statistics) if rows.has_missing else np.ones((len(statistics), 1))
+            if rows.has_missing or problem.weights is not None:
+                statistics = np.nan_to_num(statistics) * weights
+            sums[layout.features[group.name]] += statistics.sum(axis=0, dtype=float)
+            counts[layout.features[group.name]] += (present * weights).sum(axis=0)
 
     fields = model.coefficients[: layout.n_features].copy()
-    means = sums / np.maximum(counts, 1)
+    means = sums / np.where(counts, counts, 1)
     for group, features in layout.by_kind(np.flatnonzero(counts[layout.first_feature])):
-        fields[features] = group.field_for(means[features], n_rows)
+        fields[features] = group.field_for(
+            means[features], problem.n_observations * n_rows / rows.n_rows
+        )
     for group in model.groups.values():
         is_new = model.parameter_names(group)["bias"] in model.unset
         if group.hidden and is_new and group.n_states == 2 and group.width == 1:
@@ -141,10 +128,11 @@ def _own_biases(model: Model, learnable: Array) -> Array:
 
 
 def _initialised(
-    model: Model, theta: Array, fields: Array, means: Array, scales: Array, rng: np.random.Generator
+    model: Model, fields: Array, means: Array, scales: Array, rng: np.random.Generator
 ) -> Model:
     """The model with unset parameters chosen so that it starts close to the independent model."""
-    polynomial, layout, unset = model.polynomial, model.layout, _entries_of(model, model.unset)
+    polynomial, layout, theta = model.polynomial, model.layout, model.parameter_vector()
+    unset = entries_of(model, model.unset) & (scales > 0)
     spread = _NOISE / np.sqrt(np.diff(polynomial.adjacency.indptr).max(initial=1))
     for term in model.terms:
         for name in model.unset.intersection(model.parameter_names(term).values()):

@@ -6,6 +6,7 @@ gradient of those weights then never changes sign, and drives them arbitrarily f
 
 import math
 from collections import deque
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from energymodels.engine.backend import Backend, Training
 from energymodels.engine.plan import plan_for
 from energymodels.exact import Solver
 from energymodels.inference.importance import annealed_draws
+from energymodels.learning.runaway import usable_model
 from energymodels.model.model import Model
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array
@@ -44,17 +46,36 @@ class Redraw:
         is_real = (layout.n_states == 0)[layout.unit_of[self._watched]]
         self._spread = np.where(is_real & (data.std(axis=0) > 0), data.std(axis=0), 1)
         self._looks: deque[Array] = deque(maxlen=_N_LOOKS)
-        # Updates between redraws; 0 while the chains mix.
-        self._interval = 0
+        # The updates so far, and between redraws: 0 while the chains mix.
+        self._count = self._interval = 0
         self._is_exact = False
 
-    def is_due(self, count: int, device: Backend) -> bool:
-        if not self._interval and count % _LOOK_EVERY == 0 and self._is_locked(device.chains()):
+    def after_update(self, device: Backend) -> None:
+        self._count += 1
+        if (
+            not self._interval
+            and self._count % _LOOK_EVERY == 0
+            and self._is_locked(device.chains())
+        ):
             self._choose_method()
-        return self._interval > 0 and count % self._interval == 0
+        if self._interval and self._count % self._interval == 0:
+            device.restart(self._draws(usable_model(self._training.model, device.parameters())))
 
-    def draws(self, model: Model) -> Array:
-        target, n_chains = Target.of(model), self._training.phases.n_chains
+    def state(self) -> dict[str, Array]:
+        return {
+            "redraw.counts": np.array([self._count, self._interval, self._is_exact]),
+            "redraw.looks": np.array(self._looks),
+            "redraw.centre": self._centre,
+            "redraw.spread": self._spread,
+        }
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        self._count, self._interval, self._is_exact = state["redraw.counts"].tolist()
+        self._looks.extend(state["redraw.looks"])
+        self._centre, self._spread = state["redraw.centre"], state["redraw.spread"]
+
+    def _draws(self, model: Model) -> Array:
+        target, n_chains = Target.of(model), len(self._training.start)
         if self._is_exact:
             return np.concatenate([x for _, _, x in Solver(target).draws(n_chains, self._rng)])
         return annealed_draws(target, n_chains, _ANNEALING_STEPS, self._rng)
@@ -68,7 +89,7 @@ class Redraw:
         return bool(oldest > max(_LEAST_MEMORY * own, _SLOWEST_FADING * latest))
 
     def _choose_method(self) -> None:
-        model, n_chains = self._training.model, self._training.phases.n_chains
+        model, n_chains = self._training.model, len(self._training.start)
         plan, solver = plan_for(model), Solver(Target.of(model))
         sweep = min(plan.cycles(1), plan.cycles(WIDTH) / WIDTH) * n_chains / CYCLES_PER_SECOND
         annealing = 1.2 * _ANNEALING_STEPS * sweep

@@ -1,25 +1,95 @@
-"""Learning rules.
+"""Rules that take their averages from Markov chains.
 
 The gradient of the log-likelihood is ⟨−∂E/∂θ⟩ with the data clamped, minus the same with nothing
 clamped. A rule says how the second average is taken; the first follows from the graph.
 """
 
+import abc
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from energymodels.engine.backend import Phases
+import numpy as np
+
+from energymodels.engine.backend import Backend, FreePhase, Minibatch, Phases, Step, Training
 from energymodels.engine.plan import plan_for
 from energymodels.inference.features import has_independent_hidden_units
+from energymodels.learning.problem import Problem
+from energymodels.learning.redraw import Redraw
+from energymodels.learning.rule import Learner, Rule
 from energymodels.model.model import Model
+from energymodels.model.target import Target
+from energymodels.numerics.arrays import Array
 from energymodels.numerics.checks import as_count
+from energymodels.numerics.vectors import WIDTH
+from energymodels.sampling.budget import CYCLES_PER_SECOND
+from energymodels.sampling.start import start_chains
 
-__all__ = ["CD", "DEFAULT_RULE", "PCD", "phases_for"]
+__all__ = ["CD", "PCD", "ChainRule"]
 
-# Sweeps that let clamped chains settle, where hidden or missing units depend on each other.
+# Sweeps that let the clamped phase settle, where hidden or missing units depend on each other.
 _DATA_SWEEPS = 10
+_N_STARTS = 128
+
+
+class ChainRule(Rule):
+    """A rule that runs on the engine, and only says what its free phases are."""
+
+    # Whether persistent chains that lock into their modes are replaced.
+    redraw = True
+    # Whether the clamped phase is mean field; None decides from the graph.
+    mean_field: bool | None = None
+
+    @abc.abstractmethod
+    def free_phases(self, problem: Problem) -> list[FreePhase]:
+        """The averages that the gradient loses. Inputs and evidence are held in all of them."""
+
+    def learner(self, problem: Problem, rng: np.random.Generator) -> Learner:
+        model, rows, phases = problem.model, problem.rows, self.phases(problem)
+        n_chains = max(free.n_chains for free in phases.free)
+        known = rows.features(rng.choice(rows.n_rows, n_chains or _N_STARTS), rng)
+        start = start_chains(Target(model, 1.0, known).checked(), len(known), rng).read()
+        training = Training(model, phases, problem.scales, problem.decays, problem.biases, start)
+        watches = self.redraw and n_chains
+        redraw = Redraw(training, problem.n_updates, rng) if watches else None
+        return _ChainLearner(problem.backend(training, rng), redraw)
+
+    def phases(self, problem: Problem) -> Phases:
+        model, rows = problem.model, problem.rows
+        free = self.free_phases(problem)
+        if inputs := frozenset(model.inputs):
+            # Each row has its own distribution, and so its own chain.
+            free = [
+                FreePhase(n_sweeps, 0, given | inputs, weight, resumes or n_chains > 0)
+                for n_sweeps, n_chains, given, weight, resumes in free
+            ]
+        data_sweeps, mean_field = self._clamped_phase(model, rows.has_missing)
+        return Phases(
+            rows.n_rows, problem.batch_size, data_sweeps, mean_field, rows.has_missing, tuple(free)
+        )
+
+    def describe(self, model: Model) -> str:
+        n_sweeps, mean_field = self._clamped_phase(model, has_missing=False)
+        how = f"by {n_sweeps} {'mean-field' if mean_field else 'clamped'} sweeps"
+        return f"centered {self!r}; data phase {how if n_sweeps else 'in closed form'}"
+
+    def seconds(self, problem: Problem) -> float:
+        plan, phases = plan_for(problem.model, learning=True), self.phases(problem)
+        n_sweeps = phases.batch_size * (2 + phases.data_sweeps)
+        n_sweeps += sum(
+            (free.n_chains or phases.batch_size) * (1 + free.n_sweeps) for free in phases.free
+        )
+        cycles = n_sweeps * min(plan.cycles(1), plan.cycles(WIDTH) / WIDTH)
+        n_entries = len(problem.scales) - len(plan.blocks.pairs)
+        return 1.5e-4 + 4e-8 * n_entries + cycles / CYCLES_PER_SECOND
+
+    def _clamped_phase(self, model: Model, has_missing: bool) -> tuple[int, bool]:
+        if has_independent_hidden_units(plan_for(model, learning=True)) and not has_missing:
+            return 0, False
+        return _DATA_SWEEPS, bool(self.mean_field)
 
 
 @dataclass(frozen=True)
-class CD:
+class CD(ChainRule):
     """Contrastive divergence: chains restart at each batch of data, and run `k` sweeps."""
 
     k: int = 1
@@ -27,9 +97,12 @@ class CD:
     def __post_init__(self) -> None:
         as_count("k", self.k)
 
+    def free_phases(self, problem: Problem) -> list[FreePhase]:
+        return [FreePhase(self.k)]
+
 
 @dataclass(frozen=True)
-class PCD:
+class PCD(ChainRule):
     """Persistent contrastive divergence: `n_chains` carry on, for `k` sweeps an update.
 
     With `redraw`, chains that become locked in their modes are replaced, from then on, by exact
@@ -39,24 +112,35 @@ class PCD:
     k: int = 1
     n_chains: int = 128
     redraw: bool = True
+    mean_field: bool | None = None
 
     def __post_init__(self) -> None:
         as_count("k", self.k)
         as_count("n_chains", self.n_chains)
 
+    def free_phases(self, problem: Problem) -> list[FreePhase]:
+        return [FreePhase(self.k, self.n_chains)]
 
-DEFAULT_RULE = PCD(4)
 
+class _ChainLearner:
+    def __init__(self, device: Backend, redraw: Redraw | None) -> None:
+        self._device, self._redraw = device, redraw
 
-def phases_for(model: Model, rule: CD | PCD, batch_size: int, has_missing: bool) -> Phases:
-    if not isinstance(rule, CD | PCD):
-        raise TypeError(f"rule is {rule!r}; expected em.PCD(k) or em.CD(k)")
-    is_closed = has_independent_hidden_units(plan_for(model, learning=True)) and not has_missing
-    return Phases(
-        batch_size=batch_size,
-        data_sweeps=0 if is_closed else _DATA_SWEEPS,
-        has_missing=has_missing,
-        n_chains=rule.n_chains if isinstance(rule, PCD) else batch_size,
-        model_sweeps=rule.k,
-        persistent=isinstance(rule, PCD),
-    )
+    def step(self, batch: Minibatch, step: Step) -> bool:
+        self._device.sweep(batch)
+        self._device.gather()
+        is_finite = self._device.update(step)
+        if is_finite and self._redraw:
+            self._redraw.after_update(self._device)
+        return is_finite
+
+    def parameters(self) -> Array:
+        return self._device.parameters()
+
+    def state(self) -> dict[str, Array]:
+        return self._device.state() | (self._redraw.state() if self._redraw else {})
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        self._device.restore(state)
+        if self._redraw:
+            self._redraw.restore(state)

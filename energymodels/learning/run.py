@@ -1,70 +1,96 @@
-"""The updates of one training run, an epoch at a time."""
+"""The updates of one round of training."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from energymodels.engine.backend import Backend, Step, Training
-from energymodels.learning.redraw import Redraw
-from energymodels.model.data import Rows
+from energymodels.learning.feed import Feed
+from energymodels.learning.optimizers import SGD, Adam, Schedule
+from energymodels.learning.problem import Problem
+from energymodels.learning.rule import Rule
+from energymodels.learning.runaway import RunawayError, usable_model
 from energymodels.model.model import Model
-from energymodels.model.propriety import NotNormalisableError
-from energymodels.model.target import Target
+from energymodels.numerics.arrays import Array
 
-__all__ = ["Run", "RunawayError"]
+__all__ = ["Run"]
 
 # A weight that has moved this many natural steps has run away.
 _RUNAWAY = 1e3
 
 
-class RunawayError(Exception):
-    """The parameters no longer make a usable model."""
-
-
 class Run:
-    """A device's updates from one starting model. `step(count, done)` says how to take each."""
+    """`problem.n_updates` steps along the schedule, of which `done` are behind it."""
 
     def __init__(
-        self,
-        training: Training,
-        device: Backend,
-        redraw: Redraw | None,
-        step: Callable[[int, int], Step],
+        self, problem: Problem, rule: Rule, optimizer: SGD | Adam, schedule: Schedule, seed: int
     ) -> None:
-        self._training, self._device, self._redraw, self._step = training, device, redraw, step
-        self._count = 0
+        self.problem, self._rule, self._optimizer, self._schedule = (
+            problem,
+            rule,
+            optimizer,
+            schedule,
+        )
+        self._feed, self._seed = Feed(problem, seed), seed
+        # The latest model that passed its checks, and the updates that led to it.
+        self.model, self.checked = problem.model, 0
+        self.n_retreats = 0
+        self._begin()
 
-    def epoch(
-        self, rows: Rows, done: int, rng: np.random.Generator, tick: Callable[[], object]
-    ) -> Model:
-        """One pass over the rows, after `done` updates, and the model that it ends with."""
-        device, size = self._device, self._training.phases.batch_size
-        # A short last batch is filled from the start of the shuffle, so that all weigh the same.
-        batches = np.resize(rng.permutation(rows.n_rows), (-(-rows.n_rows // size), size))
-        for index, batch in enumerate(batches):
-            self._count += 1
-            device.sweep(rows.take(batch, rng))
-            device.gather()
-            if not device.update(self._step(self._count, done + index)):
-                raise RunawayError("the parameters are no longer finite")
-            if self._redraw and self._redraw.is_due(self._count, device):
-                device.restart(self._redraw.draws(self._model()))
-            tick()
-        return self._model()
+    @property
+    def optimizer(self) -> SGD | Adam:
+        return replace(self._optimizer, rate=self._optimizer.rate / 2**self.n_retreats)
 
-    def _model(self) -> Model:
-        training, theta = self._training, self._device.parameters()
-        try:
-            model = Target.of(training.model.with_parameter_vector(theta)).model
-        except NotNormalisableError:
-            raise RunawayError("the Gaussian units' couplings outgrew their own energy") from None
-        except ValueError as error:
-            raise RunawayError(str(error)) from None
-        for name, span in model.polynomial.entries.items():
-            moves, start = training.decays[span], training.model.parameters[name].ravel()
-            distance = np.abs(
-                np.subtract(theta[span], start, out=np.zeros(len(start)), where=moves)
-            )
-            if (distance > _RUNAWAY * training.scales[span]).any():
+    @property
+    def rate(self) -> float:
+        """That of the latest update."""
+        return self.optimizer.rate * self._schedule(max(self.done - 1, 0) / self.problem.n_updates)
+
+    def advance(self) -> None:
+        problem = self.problem
+        factor = self._schedule(self.done / problem.n_updates) / 2**self.n_retreats
+        count = self.done - self._begun + 1
+        step = self._optimizer.step(count, factor, problem.weight_decay, problem.l1)
+        if not self._learner.step(self._feed.batch(self.done, self._rng), step):
+            raise RunawayError("the parameters are no longer finite")
+        self.done += 1
+
+    def current(self) -> Model:
+        """The model as it stands, or a `RunawayError`."""
+        problem, theta = self.problem, self._learner.parameters()
+        model, first = usable_model(problem.model, theta), 0
+        for name, start in problem.model.parameters.items():
+            span, first = slice(first, first + start.size), first + start.size
+            distance = np.zeros(start.size)
+            np.subtract(theta[span], start.ravel(), out=distance, where=problem.decays[span])
+            if (np.abs(distance, out=distance) > _RUNAWAY * problem.scales[span]).any():
                 raise RunawayError(f"{name} has moved by {distance.max():.3g}")
         return model
+
+    def check(self) -> None:
+        """Make the model as it stands the one to fall back on."""
+        self.model, self.checked = self.current(), self.done
+
+    def retreat(self) -> None:
+        """Go back to the last good model, with half the rate."""
+        self.n_retreats += 1
+        self._begin()
+
+    def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        facts = {
+            "counts": [self.done, self._begun, self.checked, self.n_retreats],
+            "rng": self._rng.bit_generator.state,
+        }
+        return facts, self._learner.state() | {"good": self.model.parameter_vector()}
+
+    def restore(self, facts: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+        self.done, self._begun, self.checked, self.n_retreats = facts["counts"]
+        self.model = self.problem.model.with_parameter_vector(arrays["good"])
+        self._learner.restore(arrays)
+        self._rng.bit_generator.state = facts["rng"]
+
+    def _begin(self) -> None:
+        self.done = self._begun = self.checked
+        self._rng = np.random.default_rng(np.random.SeedSequence(self._seed).spawn(1)[0])
+        self._learner = self._rule.learner(self.problem._replace(model=self.model), self._rng)

@@ -1,0 +1,117 @@
+"""The chains behind each average in a gradient."""
+
+import numpy as np
+
+from energymodels.engine.backend import FreePhase, Minibatch, Phases, Training
+from energymodels.engine.batch import Batch
+from energymodels.engine.ordering import Stage
+from energymodels.engine.plan import Plan
+from energymodels.numerics.arrays import Array
+from energymodels.units.input import Input
+
+__all__ = ["Clamped", "Free", "Phase"]
+
+# Each row's chain is kept between visits if all of them have at most this many values.
+_MOST_REMEMBERED = 2**23
+
+
+class Phase:
+    """Chains that report into a run of rows of the statistics' matrix, from `first` on."""
+
+    def __init__(self, batch: Batch, first: int, n_sweeps: float, n_remembered: int) -> None:
+        self.batch, self.chains = batch, batch.chains
+        self.rows = slice(first, first + self.chains.n_chains)
+        self.cycles = self.chains.cycles * n_sweeps
+        n_positions = self.chains.plan.n_positions
+        n_remembered *= n_remembered * n_positions <= _MOST_REMEMBERED
+        # A row that has not come up yet has NaN.
+        self._memory = np.full((n_remembered, n_positions), np.nan, np.float32)
+
+    def arrays(self) -> dict[str, Array]:
+        tiles = self.chains.tiles
+        return {"state": tiles.state, "streams": tiles.streams, "memory": self._memory}
+
+    def _recall(self, tiles: slice, batch: Minibatch, starts: Array) -> None:
+        """Put the chains where their rows left them, or else at `starts`."""
+        states = self.batch.matrix[self.batch.rows(tiles)]
+        states[...] = starts
+        if len(self._memory):
+            kept = self._memory[batch.rows[self.batch.rows(tiles)]]
+            np.copyto(states[: len(kept)], kept, where=~np.isnan(kept))
+        self.batch.enter(tiles)
+
+    def remember(self, batch: Minibatch) -> None:
+        if len(self._memory):
+            self._memory[batch.rows] = self.batch.states()[: len(batch.rows)]
+
+
+class Clamped(Phase):
+    """The hidden and missing units, given the rest of each row."""
+
+    def __init__(self, batch: Batch, phases: Phases, typical: Array) -> None:
+        """Chains that must settle start from the values in `typical`, which may change."""
+        samples = bool(phases.data_sweeps) and not phases.mean_field
+        super().__init__(batch, 0, max(phases.data_sweeps, 0.5), phases.n_rows * samples)
+        chains, plan = self.chains, self.chains.plan
+        self._phases, self._typical = phases, typical
+        if phases.has_missing:
+            chains.allow_clamps()
+
+        def is_unknown(stage: Stage) -> bool:
+            return stage.group.hidden or (phases.has_missing and not isinstance(stage.group, Input))
+
+        starts_chains = any(not free.n_chains for free in phases.free)
+        mover = "gibbs" if samples or starts_chains or not _has_means(plan) else None
+        mover = "mean" if phases.mean_field else mover
+        self._actions = chains.actions(
+            mover,
+            None if phases.mean_field else "mean",
+            moves=is_unknown,
+            reports=lambda stage: _is_averaged(plan, stage) and is_unknown(stage),
+        )
+        self._hidden_first = chains.actions(mover, moves=lambda stage: stage.group.hidden)
+
+    def run(self, part: int, tiles: slice, batch: Minibatch) -> None:
+        if self._phases.data_sweeps:
+            self._recall(tiles, batch, self._typical)
+        self.batch.load(tiles, batch.values)
+        if self._phases.has_missing:
+            # The known values shape the hidden units before those fill in the gaps.
+            self.batch.sweep(part, tiles, self._hidden_first, 1)
+        self.batch.run(part, tiles, self._actions, max(self._phases.data_sweeps, 1))
+
+
+class Free(Phase):
+    def __init__(
+        self, batch: Batch, first: int, settings: FreePhase, clamped: Clamped, training: Training
+    ) -> None:
+        super().__init__(batch, first, settings.n_sweeps, training.phases.n_rows * settings.resumes)
+        self.settings, self._clamped = settings, clamped.batch
+        plan, evidence = self.chains.plan, training.model.encoded_evidence
+        if held := {name: x[None] for name, x in evidence.items() if name not in settings.given}:
+            self.chains.clamp(plan.layout.to_features(held, 1))
+        known = settings.given | evidence.keys()
+        self._actions = self.chains.actions(
+            "gibbs",
+            "mean",
+            moves=lambda stage: stage.group.name not in settings.given,
+            reports=lambda stage: stage.group.name not in known and _is_averaged(plan, stage),
+        )
+
+    def run(self, part: int, tiles: slice, batch: Minibatch) -> None:
+        """A chain for each row takes the same `tiles` as the clamped phase, and runs after it."""
+        if len(self._memory):
+            self._recall(tiles, batch, self._clamped.states(tiles))
+        elif not self.settings.n_chains:
+            self.chains.tiles.state[tiles] = self._clamped.chains.tiles.state[tiles]
+        self.batch.run(part, tiles, self._actions, self.settings.n_sweeps)
+
+
+def _has_means(plan: Plan) -> bool:
+    """Whether every statistic is linear in each unit's features, as a table's is not."""
+    return not len(plan.graph.lookups)
+
+
+def _is_averaged(plan: Plan, stage: Stage) -> bool:
+    """The last colour reports its means, which lowers the gradient's variance."""
+    return stage.colour == plan.stages[-1].colour and _has_means(plan)

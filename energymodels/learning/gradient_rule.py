@@ -1,0 +1,60 @@
+"""Rules that only compute a gradient."""
+
+import abc
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
+
+import numpy as np
+
+from energymodels.engine.backend import Minibatch, Step
+from energymodels.engine.updates import ParameterUpdate
+from energymodels.learning.problem import Problem
+from energymodels.learning.rule import Learner, Rule
+from energymodels.model.polynomial import Polynomial
+from energymodels.numerics.arrays import Array
+
+__all__ = ["Gradient", "GradientRule", "by_parameter"]
+
+Gradient: TypeAlias = Callable[[Array, Minibatch], Array]
+
+
+class GradientRule(Rule):
+    @abc.abstractmethod
+    def gradient(self, problem: Problem, rng: np.random.Generator) -> Gradient:
+        """A function from θ and a batch to the slope, by θ, of the objective to raise.
+
+        The objective is the rows' weighted mean, in nats. The function may draw from `rng`, and
+        must keep no other state.
+        """
+
+    def learner(self, problem: Problem, rng: np.random.Generator) -> Learner:
+        return _Ascent(problem, self.gradient(problem, rng))
+
+
+def by_parameter(polynomial: Polynomial, theta: Array, by_coefficient: Array) -> Array:
+    """A gradient by the polynomial's coefficients, as one by θ."""
+    by_link = polynomial.factors * by_coefficient[polynomial.targets]
+    gradient = np.bincount(polynomial.sources, by_link, len(theta)).astype(np.float64, copy=False)
+    gradient[polynomial.is_scale] /= theta[polynomial.is_scale] ** 3  # The slope of −1/2σ².
+    return gradient
+
+
+class _Ascent:
+    def __init__(self, problem: Problem, gradient: Gradient) -> None:
+        model, self._gradient = problem.model, gradient
+        self._update = ParameterUpdate(
+            model.parameter_vector(), problem.scales, problem.decays, model.polynomial.is_scale
+        )
+
+    def step(self, batch: Minibatch, step: Step) -> bool:
+        return self._update.apply(self._gradient(self._update.theta, batch), step)
+
+    def parameters(self) -> Array:
+        return self._update.theta.copy()
+
+    def state(self) -> dict[str, Array]:
+        return self._update.arrays()
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        for name, array in self.state().items():
+            array[...] = state[name]

@@ -1,0 +1,23 @@
+"""Telling when parameters no longer make a usable model."""
+
+from energymodels.model.family import input_units
+from energymodels.model.model import Model
+from energymodels.model.propriety import NotNormalisableError, check_normalisable
+from energymodels.numerics.arrays import Array
+
+__all__ = ["RunawayError", "usable_model"]
+
+
+class RunawayError(Exception):
+    """The updates have diverged. The loop goes back to the last good model."""
+
+
+def usable_model(model: Model, theta: Array) -> Model:
+    try:
+        model = model.with_parameter_vector(theta)
+        check_normalisable(model, ~input_units(model.layout), 1.0)
+    except NotNormalisableError:
+        raise RunawayError("the Gaussian units' couplings outgrew their own energy") from None
+    except ValueError as error:
+        raise RunawayError(str(error)) from None
+    return model

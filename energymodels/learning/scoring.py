@@ -1,0 +1,54 @@
+"""Likelihoods of held-out rows, for a fixed amount of work."""
+
+import numpy as np
+
+from energymodels.engine.plan import plan_for
+from energymodels.exact import Solver
+from energymodels.inference.importance import Annealing
+from energymodels.model.data import Rows
+from energymodels.model.model import Model
+from energymodels.model.target import Target
+from energymodels.numerics.arrays import Array
+from energymodels.numerics.vectors import WIDTH
+from energymodels.sampling.budget import CYCLES_PER_SECOND
+
+__all__ = ["quick_log_likelihood"]
+
+# Chains and least steps of annealing for one log Z that all rows share, and for each row's own.
+_SHARED, _OWN = (64, 200), (2, 20)
+# What it costs to plan an exact sum over one more set of units.
+_PLANNING_SECONDS = 2e-3
+
+
+def quick_log_likelihood(
+    model: Model, rows: Rows, seconds: float, rng: np.random.Generator
+) -> Array:
+    """Each row's log-likelihood: exact if that fits in `seconds` of one core, else by annealing.
+
+    Unlike `log_likelihood`, it never extends a run and never refuses.
+    """
+
+    def log_z(known: Array, share: float) -> Array:
+        return _log_z(Target(model, 1.0, known), share * seconds, rng)
+
+    parts = []
+    for batch in rows.batches():
+        known = rows.features(batch, rng)
+        share = len(known) / rows.n_rows / 2
+        parts.append(log_z(known, share))
+        if model.inputs:
+            parts[-1] -= log_z(model.layout.to_features(rows.conditions(batch), len(known)), share)
+    shared = 0 if model.inputs else log_z(Target.of(model).known, 1)
+    return np.asarray(np.concatenate(parts) - shared)
+
+
+def _log_z(target: Target, seconds: float, rng: np.random.Generator) -> Array:
+    n_patterns = len({bits.tobytes() for bits in np.packbits(target.free, axis=1)})
+    if (n_patterns - 1) * _PLANNING_SECONDS <= seconds:
+        solver = Solver(target)
+        if solver.is_cheap and solver.seconds <= max(4 * seconds, 2e-4 * len(target.known)):
+            return solver.solve().log_z
+    plan, (n_chains, fewest) = plan_for(target.model), _OWN if len(target.known) > 1 else _SHARED
+    cycles = n_chains * len(target.known) * min(plan.cycles(1), plan.cycles(WIDTH) / WIDTH)
+    n_steps = max(fewest, int(seconds * CYCLES_PER_SECOND / cycles))
+    return np.asarray(Annealing(n_steps, n_chains, tolerance=1).log_z(target, rng).value)
