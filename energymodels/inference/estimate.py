@@ -39,7 +39,7 @@ class Estimate:
 
     def __str__(self) -> str:
         value = np.array2string(np.asarray(self.value), precision=4)
-        if np.ndim(self.value) == 0 and self.kind == "estimate":
+        if np.ndim(self.value) == 0 and self.stderr > 0:
             value += f" ± {self.stderr:.2g}"
         return f"{value} {self.unit}".rstrip() + f" ({self.kind}, by {self.method})"
 

@@ -7,7 +7,9 @@ from typing import Any, cast
 
 import numpy as np
 
+from energymodels.engine.plan import plan_for
 from energymodels.exact import Solver
+from energymodels.inference.bound import mean_field_bound
 from energymodels.inference.estimate import Estimate, check_method
 from energymodels.inference.importance import Annealing
 from energymodels.inference.partition import log_z_by_row
@@ -15,13 +17,18 @@ from energymodels.model.data import Rows
 from energymodels.model.model import Model
 from energymodels.model.target import ImpossibleError, Target
 from energymodels.numerics.arrays import Array
+from energymodels.numerics.checks import listing
 from energymodels.numerics.streams import Seed, generator
-from energymodels.sampling.budget import BUDGET, ConvergenceError
+from energymodels.numerics.vectors import WIDTH
+from energymodels.sampling.budget import BUDGET, Budget, ConvergenceError
 
 __all__ = ["free_energy", "log_likelihood"]
 
 # How many times rows of probabilities are drawn as bits.
 _N_BINARISATIONS = 8
+_POSTERIORS = ("auto", "exact", "mcmc", "mean_field")
+# Annealing a row takes this many chains, and about this many sweeps of each with its checks.
+_ROW_CHAINS, _ROW_SWEEPS = 16, 1500
 
 
 def free_energy(model: Model, data: Any) -> Array:
@@ -45,6 +52,7 @@ def log_likelihood(
     *,
     per_row: bool = False,
     method: str = "auto",
+    posterior: str = "auto",
     n_steps: int | None = None,
     n_chains: int = 128,
     tolerance: float = 0.05,
@@ -53,8 +61,10 @@ def log_likelihood(
 ) -> Estimate:
     """log p(v) = −F(v) − log Z in nats: the mean over rows, or each row's with `per_row`.
 
-    The other options are those of `log_partition`. Hidden and missing values are summed out,
-    exactly if that is cheap and otherwise by annealing. A row of probabilities scores as the mean
+    `posterior` says how hidden and missing values are summed out: "exact", "mcmc" for annealing, or
+    "mean_field" for a lower bound. "auto" takes the first of those that fits the `budget`.
+
+    The other options are those of `log_partition`. A row of probabilities scores as the mean
     of the rows of bits drawn from it. The standard error is that of these computations, and not
     that of the choice of rows.
 
@@ -66,10 +76,12 @@ def log_likelihood(
     -2.079
     """
     check_method(method)
+    if posterior not in _POSTERIORS:
+        raise ValueError(f"posterior is {posterior!r}; expected one of {listing(_POSTERIORS)}")
     rows, rng = Rows("data", data, model), generator(seed)
     annealing = Annealing(n_steps, n_chains, tolerance, budget)
     # Errors average out over rows, and a clamped model is an easy one, so rows get few chains.
-    row_annealing = Annealing(None, n_chains=16, tolerance=0.15, budget=budget)
+    row_annealing = Annealing(None, n_chains=_ROW_CHAINS, tolerance=0.15, budget=budget)
     failures: list[ConvergenceError] = []
 
     def log_z_of(target: Target, method: str, annealing: Annealing) -> Estimate:
@@ -82,11 +94,25 @@ def log_likelihood(
     whole, which = _normalisers(model, rows, lambda target: log_z_of(target, method, annealing))
     repeats = _N_BINARISATIONS if rows.has_probabilities else 1
     values, variances = np.full((2, repeats, rows.n_rows), np.nan)
-    exact, how = whole.exact and repeats == 1, whole.method
+    exact, how, is_bound = whole.exact and repeats == 1, whole.method, False
+    posterior = "exact" if (method, posterior) == ("exact", "auto") else posterior
+    sweeps = repeats * rows.n_rows * _ROW_CHAINS * _ROW_SWEEPS
     for repeat, batch in itertools.product(range(repeats), rows.batches()):
         target = Target(model, 1.0, rows.features(batch, rng))
-        clamped = log_z_of(target, "exact" if method == "exact" else "auto", row_annealing)
-        values[repeat, batch], variances[repeat, batch] = clamped.value, clamped.stderr**2
+        if posterior == "mean_field" or (
+            posterior == "auto"
+            and not Solver(target).is_cheap
+            and sweeps * plan_for(model).cycles(WIDTH) / WIDTH > Budget(budget).total
+            and not model.polynomial.tables
+        ):
+            clamped = mean_field_bound(target, rng)
+        else:
+            clamped = log_z_of(target, posterior, row_annealing)
+        is_bound |= clamped.is_lower_bound
+        values[repeat, batch], variances[repeat, batch] = (
+            clamped.value,
+            np.nan_to_num(clamped.stderr) ** 2,
+        )
         if not clamped.exact:
             exact, how = False, f"{whole.method}, and for each row {clamped.method}"
             if failures:
@@ -99,7 +125,7 @@ def log_likelihood(
         value, variance = float(value.mean()), float(variance.mean()) / rows.n_rows
         shared = np.square(whole.stderr * np.bincount(which) / rows.n_rows).sum()
     stderr = (np.sqrt(variance + shared) * ~np.isinf(value))[()]
-    estimate = Estimate(value, stderr, exact, "nats per row", how)
+    estimate = Estimate(value, stderr, exact, "nats per row", how, is_bound)
     if failures:
         raise ConvergenceError(str(failures[0]), estimate)
     return estimate

@@ -26,8 +26,8 @@ class Rows:
     """An array, a sparse matrix, a data frame or a mapping by group, read a batch at a time.
 
     NaN is a missing value. A binary unit's value may be a probability. Inputs are columns like any
-    others, but are never missing. The model's evidence fills gaps, and the data may leave out a
-    group that the evidence covers.
+    others, but are never missing. The model's evidence fills gaps. If it covers a whole group, the
+    data may leave that group out, or else their values for it take the place of the evidence.
     """
 
     def __init__(self, argument: str, data: Any, model: Model) -> None:
@@ -39,8 +39,6 @@ class Rows:
         self.visible = [g for g in self.groups if not g.hidden and g.name not in self._inputs]
         if not self.visible:
             raise ValueError(f"the model has no visible units for {argument} to give values to")
-        # Whether a row's likelihood is conditional on anything.
-        self.is_conditional = bool(self._inputs or self._evidence)
         covered = {name for name, x in self._evidence.items() if not np.isnan(x).any()}
         sources = _read_sources(argument, data, model.groups, covered)
         # Each group's values: a matrix or array with rows first, and which columns if not all.
@@ -54,6 +52,13 @@ class Rows:
         self.n_rows: int = max(counts.values(), default=0)
         if not self.n_rows:
             raise ValueError(f"{argument} has no rows; expected at least one")
+        for name in covered.intersection(sources).difference(self._inputs):
+            if not all(
+                np.isnan(_read(*self._sources[name], part)).all() for part in self.batches()
+            ):
+                del self._evidence[name]
+        # Whether a row's likelihood is conditional on anything.
+        self.is_conditional = bool(self._inputs or self._evidence)
         # A hidden group with evidence is one that is known in part, like one with gaps.
         self.has_missing = any(group.hidden for group in self.groups)
         self.has_probabilities = False

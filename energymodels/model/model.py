@@ -18,7 +18,7 @@ from energymodels.model.layout import Layout
 from energymodels.model.polynomial import Polynomial
 from energymodels.model.states import read_state
 from energymodels.model.store import ParameterStore
-from energymodels.numerics.arrays import Array, slices
+from energymodels.numerics.arrays import Array, offsets, slices
 from energymodels.numerics.checks import listing, unknown_name
 from energymodels.parameters import Param
 from energymodels.terms import Term
@@ -119,6 +119,12 @@ class Model:
         return MappingProxyType(self._values)
 
     @property
+    def entries(self) -> Mapping[str, slice]:
+        """Where each parameter lies in `parameter_vector`."""
+        bounds = offsets([value.size for value in self._values.values()]).tolist()
+        return dict(zip(self._values, map(slice, bounds, bounds[1:]), strict=True))
+
+    @property
     def fixed(self) -> frozenset[str]:
         """The names of the parameters that are never learned."""
         return frozenset(self._store.fixed)
@@ -162,7 +168,7 @@ class Model:
 
     def with_parameter_vector(self, theta: Array) -> "Model":
         """The model with its learnable parameters read from a `parameter_vector`."""
-        entries, shape = self.polynomial.entries, self.polynomial.is_scale.shape
+        entries, shape = self.entries, (sum(value.size for value in self._values.values()),)
         if np.shape(theta) != shape:
             raise ValueError(f"theta has shape {np.shape(theta)}; expected {shape}")
         values = {

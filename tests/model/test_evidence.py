@@ -44,6 +44,12 @@ def test_energy_fills_from_the_evidence_and_forbids_contradictions():
     assert model.energy({"v": [0, 0, 1], "h": [1, 1]}) == np.inf
 
 
+def test_data_take_the_place_of_a_wholly_observed_group():
+    model = RBM.given({"v": [1, 1, 0]})
+    assert em.log_likelihood(model, [[0, NAN, 1]]) == em.log_likelihood(RBM, [[0, NAN, 1]])
+    assert em.encode(model, [[NAN] * 3]) == pytest.approx(em.encode(RBM, [[1, 1, 0]]))
+
+
 def test_evidence_accumulates_and_survives_edits():
     model = RBM.given({"v": [1, NAN, NAN]}).given({"v": [NAN, 0, NAN], "h": [NAN, NAN]})
     for edited in (model + em.Coupling(V, V), model.with_parameters({"v.bias": 0}), RBM + model):
