@@ -36,6 +36,7 @@ from energymodels.model.propriety import NotNormalisableError
 from energymodels.model.shortcuts import boltzmann, dbm, hopfield, rbm
 from energymodels.model.target import ImpossibleError
 from energymodels.parameters import Fixed, Param
+from energymodels.registry import SAMPLERS, TERMS, UNITS, PluginError
 from energymodels.sampling import (
     Automatic,
     ConvergenceError,
@@ -48,14 +49,18 @@ from energymodels.sampling import (
     sample,
 )
 from energymodels.sampling.custom import Stepper
-from energymodels.terms import Coupling, Product, Table
+from energymodels.terms import Coupling, Formula, FormulaError, Monomials, Product, Sum, Table, Term
+from energymodels.terms.formula import constraint, term
 from energymodels.testing import verify, verify_draws
-from energymodels.units import Binary, Categorical, Gaussian, Spin
+from energymodels.units import Binary, Categorical, Gaussian, Group, Selection, Spin
 
 __all__ = [
     "CD",
     "PCD",
+    "SAMPLERS",
     "SGD",
+    "TERMS",
+    "UNITS",
     "Adam",
     "Automatic",
     "Binary",
@@ -68,26 +73,35 @@ __all__ = [
     "Fit",
     "Fixed",
     "FormatError",
+    "Formula",
+    "FormulaError",
     "Gaussian",
     "Gibbs",
+    "Group",
     "ImpossibleError",
     "Metropolis",
     "Minimum",
     "Model",
     "ModelFileError",
+    "Monomials",
     "NotNormalisableError",
     "Param",
+    "PluginError",
     "Product",
     "Samples",
+    "Selection",
     "Settled",
     "Spin",
     "Stepper",
+    "Sum",
     "SwendsenWang",
     "Table",
     "Tempering",
+    "Term",
     "TooCostlyError",
     "Tuning",
     "boltzmann",
+    "constraint",
     "dbm",
     "encode",
     "fit",
@@ -109,6 +123,7 @@ __all__ = [
     "sample",
     "save",
     "settle",
+    "term",
     "threads",
     "verify",
     "verify_draws",

@@ -25,6 +25,11 @@ class Registry(Mapping[str, Any]):
 
     def register(self, name: str, kind: Any) -> None:
         """Add a kind. Defining it again in its own module, as notebooks do, replaces it."""
+        package = kind.__module__.partition(".")[0]
+        # Looking through the installed packages would slow our own import.
+        for offer in self._offers.get(name, []) if package != "energymodels" else []:
+            if offer.module.partition(".")[0] != package:
+                raise self._clash(name, [kind.__module__, offer.value])
         earlier = self._defined.get(name, kind)
         if earlier.__module__ != kind.__module__:
             raise self._clash(name, [earlier.__module__, kind.__module__])
@@ -73,7 +78,7 @@ class Registry(Mapping[str, Any]):
     def _clash(self, name: str, places: list[str]) -> PluginError:
         return PluginError(
             f"{' and '.join(places)} each have a {self._noun} named {name!r}; "
-            "rename or uninstall one"
+            "give one another name, or uninstall it"
         )
 
 

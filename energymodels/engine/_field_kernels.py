@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from energymodels.engine._call_kernels import Wiring
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.jit import inline
 from energymodels.numerics.vectors import Vector, fma, gather, item, load_like, store, where
@@ -20,7 +21,7 @@ class Graph(NamedTuple):
     """The structure that kernels see. Each `*_starts` indexes the array after it, like CSR."""
 
     stage_starts: Array  # by segment
-    stages: Array  # (first position, units, statistics)
+    stages: Array  # (first position, units, statistics, first indicator, states, constants or −1)
     settings: Array
     block_starts: Array  # by segment
     blocks: Array  # see `Blocks.table`
@@ -31,8 +32,9 @@ class Graph(NamedTuple):
     product_members: Array
     lookup_starts: Array  # by a unit's first position
     lookups: Array  # (first member, last member + 1, first cell, the unit's own stride)
-    lookup_members: Array  # (first position, spacing, statistics, stride)
+    lookup_members: Array  # (first indicator's position, spacing, indicators, stride)
     readout: Array  # by unit: (first position, spacing, statistics that make up its value)
+    wiring: Wiring
 
 
 class Weights(NamedTuple):
@@ -41,6 +43,7 @@ class Weights(NamedTuple):
     products: Array
     cells: Array
     dense: Array
+    calls: Array  # float64
 
 
 @inline
@@ -75,29 +78,33 @@ def add_products(
 @inline
 def add_lookups(
     field: Array, bans: Array, graph: Graph, cells: Array, state: Array, at: int,
-    first: int, count: int, width: int, lower: float, lanes: int, like: Vector,
+    first: int, count: int, stage: int, lanes: int, like: Vector,
 ) -> None:  # fmt: skip
     """Add the tables of `count` units. Forbidden cells are counted in `bans`, not in `field`.
 
     Kept apart, infinities neither cancel into NaN nor swamp the finite energies beside them.
     """
     # A two-state unit has one statistic, whose field is the slope between its two cells.
-    two_states = width == 1 and lower < 1
+    skipped, lower = graph.stages[stage, 3], graph.settings[stage]
+    two_states, own = (
+        graph.stages[stage, 2] < graph.stages[stage, 4],
+        first + skipped * graph.stages[stage, 1],
+    )
     for i in range(count):
         for lookup in range(graph.lookup_starts[first + i], graph.lookup_starts[first + i + 1]):
             index = like
             for member in range(graph.lookups[lookup, 0], graph.lookups[lookup, 1]):
-                if graph.lookup_members[member, 0] != first + i:
+                if graph.lookup_members[member, 0] != own + i:
                     choice = _state_of(graph.lookup_members, member, state, at, lanes, like)
                     index = fma(choice, graph.lookup_members[member, 3], index)
             cell, stride = graph.lookups[lookup, 2], graph.lookups[lookup, 3]
-            for slot in range(width):
+            for slot in range(graph.stages[stage, 2] - skipped):
                 value, banned = _look_up(cells, cell + (slot + two_states) * stride, index)
                 if two_states:
                     below, banned_below = _look_up(cells, cell, index)
                     slope = np.float32(1 / (1 - lower))
                     value, banned = (value - below) * slope, (banned - banned_below) * slope
-                to = slot * PIECE + i * lanes
+                to = (skipped + slot) * PIECE + i * lanes
                 store(field, to, load_like(field, to, like) + value)
                 store(bans, to, load_like(bans, to, like) + banned)
 

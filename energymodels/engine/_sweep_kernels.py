@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from energymodels.engine._call_kernels import Bench
 from energymodels.engine._field_kernels import Graph, Weights, add_lookups, add_products, value_of
 from energymodels.engine._matrix_kernels import add_dense_product, add_product, clear, transpose
 from energymodels.numerics.arrays import Array
@@ -20,6 +21,7 @@ from energymodels.numerics.streams import STREAM_WORDS
 from energymodels.numerics.vectors import (
     WIDTH,
     Vector,
+    call_address,
     fma,
     item,
     lane_numbers,
@@ -31,8 +33,12 @@ from energymodels.numerics.vectors import (
 from energymodels.units._unit_kernels import PIECE, call_unit_kernel
 
 __all__ = [
+    "ADD_STATES",
     "BUNDLE",
+    "CLIMB",
     "FORBIDDING",
+    "MOVE",
+    "REFRESH",
     "REPORT_FIELD",
     "Outputs",
     "Scratch",
@@ -48,6 +54,8 @@ BUNDLE = 128
 FORBIDDING = 1e33
 # In place of a reporter's address: report the field itself.
 REPORT_FIELD = -1
+# The tasks that function terms add to a sweep.
+REFRESH, ADD_STATES, MOVE, CLIMB = range(4)
 
 
 class Tiles(NamedTuple):
@@ -80,6 +88,7 @@ class Scratch(NamedTuple):
     tempered: Array
     value: Array
     square: Array
+    bench: Bench
 
 
 @kernel
@@ -89,16 +98,19 @@ def run_sweeps(
 ) -> None:  # fmt: skip
     """Run sweeps `begin` to `end` on some tiles.
 
-    `actions` holds each stage's mover and reporter, as addresses of unit kernels or 0. `schedule`
-    holds t and the penalty for each sweep.
+    `actions` holds each stage's mover and reporter, as addresses of unit kernels or 0, and whether
+    the mover only ever lowers the energy. `schedule` holds t and the penalty for each sweep.
     """
-    bundle = BUNDLE if tiles.lanes == 1 and len(graph.blocks) else 1
+    has_calls = len(weights.calls) > 0 and len(graph.stages) > 0  # Sums are cached for one tile.
+    bundle = BUNDLE if tiles.lanes == 1 and len(graph.blocks) and not has_calls else 1
     for low in range(first_tile, last_tile, bundle):
         high = min(low + bundle, last_tile)
         for sweep in range(begin, end):
             if len(schedule):
                 for tile in range(low, high):
                     step_along_path(tiles, tile, schedule[sweep, 0], schedule[sweep, 1])
+            if has_calls:
+                _visit(graph, weights, tiles, scratch, REFRESH, low, 0, 0)
             reporting = outputs.report.size > 0 and sweep == end - 1
             for segment in range(len(graph.stage_starts) - 1):
                 first, last = graph.stage_starts[segment], graph.stage_starts[segment + 1]
@@ -116,7 +128,8 @@ def run_sweeps(
                         if mover or reporter:
                             _update_stage(
                                 graph, weights, tiles, outputs.report, scratch,
-                                tile, stage, mover, reporter, has_dense, dense_at,
+                                tile, stage, mover, reporter, actions[stage, 2] > 0,
+                                has_dense, dense_at,
                             )  # fmt: skip
                         if reporting and not reporter:
                             _report_state(graph, tiles, outputs.report, tile, stage)
@@ -182,18 +195,21 @@ def _by_position(values: Array, position: int, i: int, lanes: int) -> Vector:
 @inline
 def _update_stage(
     graph: Graph, weights: Weights, tiles: Tiles, report: Array, scratch: Scratch,
-    tile: int, stage: int, mover: int, reporter: int, has_dense: bool, dense_at: int,
+    tile: int, stage: int, mover: int, reporter: int, climbs: bool, has_dense: bool, dense_at: int,
 ) -> None:  # fmt: skip
     start, n_units, width = graph.stages[stage, 0], graph.stages[stage, 1], graph.stages[stage, 2]
     lanes, state, setting = tiles.lanes, tiles.state, graph.settings[stage]
     field, bans, value = scratch.field, scratch.bans, scratch.value
     at, step = tile * state.shape[1], PIECE if lanes == 1 else PIECE // WIDTH
     lone, side_by_side = np.float32(0), splat(0.0)
+    is_serial, is_finite = graph.stages[stage, 5] >= 0, graph.stages[stage, 4] > 0
+    step = 1 if is_serial else step
 
     for first in range(start, start + n_units, step):
         count = min(step, start + n_units - first)
         size = count * lanes
         has_lookups = item(graph.lookup_starts, first) < item(graph.lookup_starts, first + count)
+        has_bans = has_lookups or (is_serial and is_finite)
         for slot in range(width):
             position, to = first + slot * n_units, slot * PIECE
             for i in range(0, size, WIDTH):
@@ -201,7 +217,7 @@ def _update_stage(
                 if has_dense:
                     total += load(scratch.dense, dense_at + position * lanes + i)
                 store(field, to + i, total)
-            if has_lookups:
+            if has_bans:
                 clear(bans, to, size)
             if lanes == 1:
                 add_products(field, to, graph, weights, state, at, position, count, 1, lone)
@@ -210,22 +226,20 @@ def _update_stage(
                     field, to, graph, weights, state, at, position, count, WIDTH, side_by_side
                 )
         if has_lookups and lanes == 1:
-            add_lookups(
-                field, bans, graph, weights.cells, state, at, first, count, width, setting, 1, lone
-            )
+            add_lookups(field, bans, graph, weights.cells, state, at, first, count, stage, 1, lone)
         elif has_lookups:
             add_lookups(
                 field, bans, graph, weights.cells, state, at,
-                first, count, width, setting, WIDTH, side_by_side,
+                first, count, stage, WIDTH, side_by_side,
             )  # fmt: skip
+        if is_serial and is_finite:
+            _visit(graph, weights, tiles, scratch, ADD_STATES, tile, stage, first)
 
         felt = field
-        if tiles.path.size or has_lookups:
+        if tiles.path.size or has_bans:
             felt = scratch.tempered
             for slot in range(width):
-                _temper(
-                    tiles, scratch, tile, first + slot * n_units, slot * PIECE, size, has_lookups
-                )
+                _temper(tiles, scratch, tile, first + slot * n_units, slot * PIECE, size, has_bans)
 
         for action in range(2):
             address, target = (mover, state) if action else (reporter, report)
@@ -240,17 +254,35 @@ def _update_stage(
             if address != REPORT_FIELD:
                 stream = tile * STREAM_WORDS
                 call_unit_kernel(address, felt, value, tiles.streams, stream, size, setting)
+            if is_serial and action:
+                _visit(
+                    graph, weights, tiles, scratch, CLIMB if climbs else MOVE, tile, stage, first
+                )
             scored = action == 1 and tiles.scores.size > 0
             for slot in range(width):
                 place = at + (first + slot * n_units) * lanes
-                _commit(
-                    tiles, scratch, target, tile, place, slot * PIECE, size, scored, has_lookups
-                )
+                _commit(tiles, scratch, target, tile, place, slot * PIECE, size, scored, has_bans)
+
+
+@inline
+def _visit(
+    graph: Graph,
+    weights: Weights,
+    tiles: Tiles,
+    scratch: Scratch,
+    task: int,
+    tile: int,
+    stage: int,
+    position: int,
+) -> None:
+    """Run `_serial_kernels.visit`. Called by address, it compiles only if a model needs it."""
+    address, row = item(scratch.bench.addresses, 0), graph.stages[stage]
+    call_address(address, (graph.wiring, weights.calls, tiles, scratch, row, task, tile, position))
 
 
 @inline
 def _temper(
-    tiles: Tiles, scratch: Scratch, tile: int, position: int, to: int, size: int, has_lookups: bool
+    tiles: Tiles, scratch: Scratch, tile: int, position: int, to: int, size: int, has_bans: bool
 ) -> None:
     """Write the field at each chain's place on the path. `field` keeps its slope along the path."""
     t, penalty = splat(1.0), splat(FORBIDDING)
@@ -262,7 +294,7 @@ def _temper(
             reference = _by_position(tiles.reference, position, i, tiles.lanes)
             store(scratch.field, to + i, total - reference)
             total = fma(t, total, (1.0 - t) * reference)
-        if has_lookups:
+        if has_bans:
             total -= penalty * load(scratch.bans, to + i)
         store(scratch.tempered, to + i, total)
 
@@ -270,7 +302,7 @@ def _temper(
 @inline
 def _commit(
     tiles: Tiles, scratch: Scratch, target: Array, tile: int,
-    place: int, to: int, size: int, scored: bool, has_lookups: bool,
+    place: int, to: int, size: int, scored: bool, has_bans: bool,
 ) -> None:  # fmt: skip
     """Write new values to `target`, but for clamped units, and follow the change in the scores."""
     gain, broken = splat(0.0), splat(0.0)
@@ -283,7 +315,7 @@ def _commit(
             old, inside = load(target, place + i), lane_numbers() < size - i
             new = where(inside, new, old)
             gain += where(inside, load(scratch.field, to + i) * (new - old), 0.0)
-            if has_lookups:
+            if has_bans:
                 broken += where(inside, load(scratch.bans, to + i) * (new - old), 0.0)
         store(target, place + i, new)
     if scored:

@@ -7,6 +7,7 @@ import numpy as np
 
 from energymodels.engine._flip_kernels import run_flips
 from energymodels.engine._matrix_kernels import MASK_BITS
+from energymodels.engine._serial_kernels import visit_address
 from energymodels.engine._sweep_kernels import (
     BUNDLE,
     FORBIDDING,
@@ -174,14 +175,18 @@ class Chains:
         reports: Callable[[Stage], bool] = lambda stage: True,
     ) -> Actions:
         """The addresses of the unit kernels, by role, that move and report on each stage."""
-        table = np.zeros((len(self.plan.stages), 2), np.int64)
+        table = np.zeros((len(self.plan.stages), 3), np.int64)
         for row, stage, frozen in zip(table, self.plan.stages, self._frozen, strict=True):
+            kernels = stage.group.kernels
+            # Where functions hide a continuous unit's mean, a draw stands in for it.
+            only_draws = stage.serial and not stage.group.n_states
             if mover and not frozen and moves(stage):
-                row[0] = stage.group.kernels[mover].address
-            if reporter and reports(stage):
-                row[1] = (
-                    REPORT_FIELD if reporter == "field" else stage.group.kernels[reporter].address
-                )
+                row[0] = kernels["gibbs" if only_draws and mover == "mean" else mover].address
+                row[2] = mover == "mode"
+            if reporter == "field" and reports(stage):
+                row[1] = REPORT_FIELD
+            elif reporter and reports(stage) and not only_draws:
+                row[1] = kernels[reporter].address
         if self._flips and not reporter and mover in FLIP_THRESHOLDS:
             return Actions(
                 table, FLIP_THRESHOLDS[mover].address, self._flips.sums(table[:, 0] != 0)
@@ -225,10 +230,15 @@ class Chains:
             self.plan.graph, self.weights, self.tiles, outputs, self.scratch(part),
             actions.table, schedule, *bounds,
         )  # fmt: skip
+        self.plan.calls.check(self.scratch(part).bench)
 
     def scratch(self, part: int) -> Scratch:
         if part not in self._scratch:
-            self._scratch[part] = self._new_scratch()
+            scratch = self._scratch[part] = self._new_scratch()
+            if self.plan.calls.functions:
+                scratch.bench.addresses[0] = visit_address(
+                    self.plan.graph.wiring, self.tiles, scratch
+                )
         return self._scratch[part]
 
     def as_features(self, tiled: Array) -> Array:
@@ -259,5 +269,6 @@ class Chains:
                 np.zeros(n_rows * (longest // MASK_BITS + 1), np.int64),
                 *pieces,
                 aligned_zeros(2 * WIDTH * WIDTH),
+                plan.calls.new_bench(self.lanes),
             ]
         )

@@ -19,13 +19,15 @@ LINE = 16
 class Stage(NamedTuple):
     """Units of one group and colour: independent given the rest, so they move at once.
 
-    Statistic j of its i-th unit lies at position `start + j * len(units) + i`.
+    Statistic j of its i-th unit lies at position `start + j * len(units) + i`. Units that
+    function terms read are in `serial` stages: they may depend on each other, and move in turn.
     """
 
     group: Group
     colour: int
     units: Array
     start: int
+    serial: bool = False
 
     @property
     def stop(self) -> int:
@@ -55,7 +57,8 @@ def colour(polynomial: Polynomial) -> Array:
 class Ordering:
     def __init__(self, polynomial: Polynomial, segment_size: int) -> None:
         layout, colours = polynomial.layout, polynomial.derived(colour)
-        keys = colours * len(layout.groups) + layout.group_of
+        serial = polynomial.functions.units
+        keys = 2 * (colours * len(layout.groups) + layout.group_of) + serial
         units = np.argsort(keys, kind="stable")
         runs = np.split(units, np.flatnonzero(np.diff(keys[units])) + 1) if len(units) else []
 
@@ -72,7 +75,7 @@ class Ordering:
             if not self.segments or stop + size - self.segments[-1].start > segment_size:
                 stop = round_up(stop, LINE) if size > WIDTH else stop
                 self.segments.append(Segment(len(self.stages), stop, 0))
-            self.stages.append(Stage(group, int(colours[run[0]]), run, stop))
+            self.stages.append(Stage(group, int(colours[run[0]]), run, stop, bool(serial[run[0]])))
             features = layout.first_feature[run] + np.arange(group.width)[:, None]
             self.position[features.ravel()] = np.arange(stop, stop + size)
             self.spacing[run], self.stage_of[run] = len(run), len(self.stages) - 1

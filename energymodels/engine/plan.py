@@ -9,6 +9,7 @@ from energymodels.engine._field_kernels import Graph, Weights
 from energymodels.engine._flip_kernels import FLIP_PANEL
 from energymodels.engine.blocks import find_blocks
 from energymodels.engine.ordering import LINE, Ordering
+from energymodels.engine.wiring import Switchboard
 from energymodels.model.model import Model
 from energymodels.model.polynomial import Polynomial
 from energymodels.numerics.arrays import Array, aligned_zeros, offsets, round_up
@@ -59,9 +60,12 @@ def plan_for(model: Model, tuning: Tuning | None = None, *, learning: bool = Fal
 
 def untied_pairs(polynomial: Polynomial) -> Array:
     """Which pairs' coefficients equal one entry of θ that nothing else reads."""
-    alone = np.bincount(polynomial.sources)[polynomial.sources] == 1
+    n_uses = np.bincount(polynomial.sources, minlength=len(polynomial.is_scale))
+    n_uses[polynomial.computed.entries] += 1
+    alone = n_uses[polynomial.sources] == 1
     demerits = np.where(alone & (polynomial.factors == 1), 1, 2)
     totals = np.bincount(polynomial.targets, demerits, polynomial.n_coefficients)
+    totals[polynomial.computed.targets] += 2
     untied: Array = totals[polynomial.spans[2]] == 1
     return untied
 
@@ -70,11 +74,11 @@ class Plan:
     """Stages in sweep order, and for each position the terms that shift its field.
 
     All weights lie in one float32 array: `weights[slots] = β · coefficients[origins]` for the
-    sparse ones, and likewise through `blocks` for the dense ones.
+    sparse ones, and likewise through `blocks` for the dense ones and `calls` for functions.
     """
 
     def __init__(self, polynomial: Polynomial, tuning: Tuning, untied_blocks: bool) -> None:
-        self.layout, self.tuning = polynomial.layout, tuning
+        self.polynomial, self.layout, self.tuning = polynomial, polynomial.layout, tuning
         ordering = Ordering(polynomial, tuning.segment_size)
         self.stages, self.position = ordering.stages, ordering.position
         self.n_positions, self.stage_of = ordering.n_positions, ordering.stage_of
@@ -82,6 +86,8 @@ class Plan:
         self._places = np.stack(
             [self.position[self.layout.first_feature], ordering.spacing, self.layout.widths], axis=1
         ).astype(np.int64)
+        skips = np.array([group.first_indicator for group in self.layout.groups], np.int64)
+        self._n_skipped = skips[self.layout.group_of]
 
         ends = self.position[polynomial.monomials[2].T]
         first, second = np.minimum(*ends), np.maximum(*ends)
@@ -97,13 +103,18 @@ class Plan:
         edges, edge_origins = self._edges(first[is_sparse], second[is_sparse])
         products, product_origins = self._products(polynomial)
         readout = self._places.copy()
-        readout[self.layout.n_states == 0, 2] = 1  # A Gaussian unit's value is its first statistic.
-        readout[self.layout.n_states == 1, 0] = self.n_positions - 1  # Padding, which is always 0.
+        # Unless its statistics are all indicators, a unit's value is the first of them.
+        readout[(self.layout.n_states == 0) | (self._n_skipped > 0), 2] = 1
+        has_one_state = (self.layout.n_states == 1) & (self._n_skipped == 0)
+        readout[has_one_state, 0] = self.n_positions - 1  # Padding, which is always 0.
+        self.calls = Switchboard(polynomial, ordering)
+        stages = [
+            (s.start, len(s.units), s.group.width, s.group.first_indicator, s.group.n_states, at)
+            for s, at in zip(self.stages, self.calls.stage_constants, strict=True)
+        ]
         self.graph = Graph(
             np.array([segment.first_stage for segment in ordering.segments] + [len(self.stages)]),
-            np.array(
-                [(s.start, len(s.units), s.group.width) for s in self.stages], np.int64
-            ).reshape(-1, 3),
+            np.array(stages, np.int64).reshape(-1, 6),
             np.array([stage.group.setting for stage in self.stages], np.float32),
             self.blocks.starts,
             self.blocks.table,
@@ -111,6 +122,7 @@ class Plan:
             *products,
             *self._lookups(polynomial),
             readout,
+            self.calls.wiring,
         )
 
         cells = np.arange(polynomial.cells.start, polynomial.cells.stop)
@@ -119,9 +131,11 @@ class Plan:
         self._bounds = offsets([self.n_positions, *map(len, parts)]).tolist()
         self.slots = np.concatenate([self.position, np.arange(self.n_positions, self._bounds[-1])])
         self.n_used = self.stages[-1].stop if self.stages else 0
-        can_flip = (
-            polynomial.order <= 2 and not polynomial.tables and 0 < self.n_used <= _MOST_FLIP_UNITS
-        )
+        # Where the float64 weights of calls start, and then the dense ones.
+        self._calls_at = round_up(self._bounds[-1], WIDTH)
+        self._dense_at = self._calls_at + round_up(2 * self.calls.n_weights, WIDTH)
+        can_flip = polynomial.order <= 2 and 0 < self.n_used <= _MOST_FLIP_UNITS
+        can_flip &= not (polynomial.tables or polynomial.functions)
         can_flip &= all(group.n_states == 2 and group.width == 1 for group in self.layout.groups)
         pays = self.flip_cycles < min(self.cycles(1), 8 * self.cycles(WIDTH) / WIDTH)
         self.flips = can_flip and (pays if tuning.flips is None else tuning.flips)
@@ -132,15 +146,17 @@ class Plan:
 
     def bind(self, coefficients: Array, beta: float = 1.0) -> Array:
         """New weights for these coefficients at the inverse temperature `beta`."""
-        forbidden = np.isinf(coefficients)
-        scaled = np.multiply(coefficients, beta, out=coefficients.copy(), where=~forbidden)
-        largest = np.abs(scaled).max(initial=0, where=~forbidden)
+        scaled, functions = self.polynomial.scaled(coefficients, beta), self.polynomial.functions
+        sizes = np.abs(scaled[: functions.operands.start])
+        largest = sizes.max(initial=0, where=~np.isinf(coefficients[: len(sizes)]))
         if not largest <= _LARGEST_WEIGHT:
             raise ValueError(
                 f"beta times the model's largest coefficient is {largest:g}; the limit is "
                 f"{_LARGEST_WEIGHT:g}. To forbid a state, give it an energy of inf"
             )
-        weights = aligned_zeros(round_up(self._bounds[-1], WIDTH) + self.blocks.n_cells)
+        weights = aligned_zeros(self._dense_at + self.blocks.n_cells)
+        calls = self.calls.weights(scaled[functions.multipliers], scaled[functions.operands])
+        self.views(weights).calls[...] = calls
         weights[self.slots] = scaled[self.origins]
         dense, values = self.views(weights).dense, scaled[self.block_origins].astype(np.float32)
         dense[self.blocks.cells] = dense[self.blocks.twin_cells] = values
@@ -155,18 +171,22 @@ class Plan:
 
     def views(self, weights: Array) -> Weights:
         sparse_parts = map(slice, self._bounds, self._bounds[1:])
-        dense = weights[round_up(self._bounds[-1], WIDTH) :]
-        return Weights._make([*(weights[part] for part in sparse_parts), dense])
+        calls = weights[self._calls_at : self._dense_at].view(np.float64)[: self.calls.n_weights]
+        return Weights._make(
+            [*(weights[p] for p in sparse_parts), weights[self._dense_at :], calls]
+        )
 
     def cycles(self, lanes: int) -> float:
         """Roughly how many processor cycles a sweep takes, for one tile of `lanes` chains."""
         graph = self.graph
         reads = len(graph.edge_sources) + 2 * len(graph.product_members)
         lookups = 4 * int(np.sum(graph.lookups[:, 1] - graph.lookups[:, 0]))
+        n_moves = sum(len(stage.units) if stage.serial else 1 for stage in self.stages)
+        calls = 100 * self.calls.n_calls + self.calls.n_numbers * (5 + 1.5 * lanes)
         if lanes == 1:
-            per_stage = 250 * len(self.stages) + 20 * len(self.blocks.table)
+            per_stage = 250 * n_moves + 20 * len(self.blocks.table) + calls
             return 2 * (reads + lookups) + self.blocks.n_cells / 50 + self.n_positions + per_stage
-        per_stage = 150 * len(self.stages)
+        per_stage = 150 * n_moves + calls
         return 3 * reads + 10 * lookups + self.blocks.n_cells + 30 * self.n_positions + per_stage
 
     @property
@@ -223,7 +243,9 @@ class Plan:
         targets, lookups, members = [_NO_INDICES], [], []
         n_members = 0
         for units, strides, starts in polynomial.tables:
-            places = self._places[units.ravel()]
+            places, skipped = self._places[units.ravel()], self._n_skipped[units.ravel()]
+            places[:, 0] += skipped * places[:, 1]
+            places[:, 2] -= skipped
             # The statistic of a unit with one state is 1, but its state is 0.
             steps = strides * (self.layout.n_states[units] > 1)
             members.append(np.column_stack([places, steps.ravel()]))

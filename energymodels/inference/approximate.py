@@ -30,6 +30,11 @@ def approximate(target: Target, method: str) -> tuple[Array, Array]:
     """
     if method not in APPROXIMATIONS:
         raise unknown_name("method", method, APPROXIMATIONS)
+    for calls in target.model.polynomial.functions:
+        raise ValueError(
+            f"{method} needs every term as products or tables, and the cliques of "
+            f"{calls.formula.kind} are too large or continuous for that; use method='auto'"
+        )
     approximation, n_rows = APPROXIMATIONS[method](target), len(target.known)
     log_z, means, settled = np.empty(n_rows), np.empty(target.known.shape), np.empty(n_rows, bool)
     for rows in slices(n_rows, _CHUNK // max(approximation.row_size, 1)):

@@ -55,7 +55,10 @@ class Crossover:
         if layout.n_features > layout.n_units:
             differs = np.logical_or.reduceat(differs, layout.first_feature, axis=1)
         labels = -differs.astype(np.int32, order="C")
-        label_clusters(*self._graph, labels, np.empty(layout.n_units, np.int32))
+        if polynomial.functions:  # A wide clique ties all the differences into one cluster.
+            labels = -labels
+        else:
+            label_clusters(*self._graph, labels, np.empty(layout.n_units, np.int32))
         by_feature = labels.take(layout.unit_of, axis=1)
 
         gains, mended = np.zeros((2, len(old), labels.max() + 1))
@@ -75,5 +78,11 @@ class Crossover:
                 total += np.bincount(clusters, (after - before).ravel(), total.size).reshape(
                     total.shape
                 )
+        if polynomial.functions:
+            before, after = (
+                polynomial.functions.log_weights(x, self._coefficients) for x in (old, new)
+            )
+            gains[:, -1] += after[0] - before[0]
+            mended[:, -1] += before[1] - after[1]
         better = np.where(mended == 0, gains, mended) > 0
         return np.where(better[pairs, by_feature], new, old)

@@ -60,6 +60,8 @@ def cold_weights(model: Model) -> Array:
     """
     coefficients = model.coefficients.copy()
     coefficients[model.polynomial.spans[0]] = 0
+    if model.polynomial.functions:  # Their scale is not to be read from the coefficients.
+        return plan_for(model).bind(coefficients)
     sizes = np.abs(coefficients)
     largest, all_finite = sizes.max(initial=0, where=sizes < np.inf), model.layout.n_states.all()
     if all_finite:

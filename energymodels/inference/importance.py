@@ -242,6 +242,3 @@ def _log_mean(log_weights: Array) -> tuple[Array, Array]:
     # float32 weights put a floor under the error, however well the chains agree.
     stderr = np.hypot(weights.std(axis=1, ddof=1) / mean / np.sqrt(count), 1e-7 * (1 + np.abs(top)))
     return top + np.log(mean), stderr
-
-
-_Runs, _effective, _relative_weights = Runs, effective_count, relative_weights

@@ -31,6 +31,11 @@ class Minimum(NamedTuple):
     energy: Any
     exact: bool
 
+    def _repr_html_(self) -> str:
+        from energymodels.plot.notebook import as_html
+
+        return as_html(self)
+
 
 def minimize(
     model: Model,

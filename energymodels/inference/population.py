@@ -26,7 +26,7 @@ class Population:
         self.target, self.size = target, size
         known = np.repeat(target.known, size, axis=0)
         self.chains = cold_chains(model, weights, known, rng, long=True)
-        self.has_constraints = bool(np.isinf(model.coefficients).any())
+        self.has_constraints = model.polynomial.may_forbid(model.coefficients)
         self.best: Array = np.zeros((0, 0))
         # The share of the chains that broke no constraint when they were last collected.
         self.allowed_share = 1.0
@@ -80,6 +80,11 @@ class Population:
             lower = np.where(np.isnan(known), descend(self._single), known)
             if finite.all():
                 return lower
+            if model.polynomial.functions:  # Only the sweeps can place their continuous units.
+                if np.array_equal(lower, states):
+                    break
+                states = lower
+                continue
             if attempt and np.array_equal(lower[:, finite], states[:, finite]):
                 break
             solve_gaussians(model, states := lower, self.target.free)

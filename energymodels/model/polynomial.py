@@ -1,4 +1,4 @@
-"""A model's log-weight −E as a polynomial in features, plus table lookups.
+"""A model's log-weight −E as a polynomial in features, plus table lookups and function calls.
 
 However terms were declared, equal products merge and repeated units fold here. The family, the
 engine's plan and exact inference all start from this one form.
@@ -13,10 +13,12 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from scipy import sparse
 
+from energymodels.model.computed import Computed
+from energymodels.model.functions import Functions
 from energymodels.model.layout import Layout
 from energymodels.numerics.arrays import Array, offsets
 from energymodels.parameters import entry_numbers
-from energymodels.terms import Lookups, Monomials, Term
+from energymodels.terms import Calls, Lookups, Monomials, Tabulation, Term
 from energymodels.units.group import ONE, ZERO, Group
 
 __all__ = ["Polynomial", "Tables"]
@@ -48,8 +50,9 @@ class Polynomial:
 
     θ holds all the parameters end to end, at `entries[name]`. The coefficients are: one for each
     feature, those of the products `monomials[k]` of k features at `spans[k]`, the constant at
-    `spans[0]`, and the tables' cells at `cells`. Coefficient `targets[i]` receives
-    `factors[i] · θ[sources[i]]`, except that a Gaussian scale σ enters as −1/2σ².
+    `spans[0]`, the tables' cells at `cells`, and then those of `functions`. Coefficient
+    `targets[i]` receives `factors[i] · θ[sources[i]]`, except that a Gaussian scale σ enters as
+    −1/2σ². What is not linear in θ is added by `computed`.
     """
 
     def __init__(
@@ -66,27 +69,32 @@ class Polynomial:
         self.is_scale = np.zeros(bounds[-1], bool)
         self._derived: dict[Hashable, Any] = {}
 
+        self.computed = Computed(bounds[-1])
+        self.functions = Functions(self.layout)
+
         # Products by their number of features: those that are in their final form, and the rest.
         sums: defaultdict[int, list[_Sum]] = defaultdict(list)
         unfolded: defaultdict[int, list[_Sum]] = defaultdict(list)
-        lookups: list[tuple[str, Array, Lookups]] = []
+        lookups: list[tuple[slice, Array, Lookups]] = []
         for group in groups:
             for role, name in names(group).items():
                 features, entries = self.own_entries(group, role, name, values[name])
                 sums[1].append(_Sum(features[:, None], entries, np.ones(len(entries))))
                 self.is_scale[self.entries[name]] = role == "scale"
+            if group.base_field().any():
+                features = np.r_[self.layout.features[group.name]][:, None]
+                entries = np.full(len(features), self.computed.one)
+                sums[1].append(_Sum(features, entries, np.tile(group.base_field(), group.size)))
         for term in terms:
-            name_of = names(term)
-            for part in term.expand({role: values[name] for role, name in name_of.items()}):
-                name = name_of[part.role]
+            for members, span, part, kept in self._expand(term, names(term), values, fixed):
                 if isinstance(part, Lookups):
-                    starts = [self.layout.units[group.name].start for group in term.groups]
-                    lookups.append((name, np.stack(part.units, axis=1) + starts, part))
+                    starts = [self.layout.units[group.name].start for group in members]
+                    lookups.append((span, np.stack(part.units, axis=1) + starts, part))
                     continue
-                products = self._products(term, part, self.entries[name].start)
-                if name in fixed:
-                    products = products.take(values[name].ravel()[part.entries.ravel()] != 0)
-                (sums if _is_folded(term, part) else unfolded)[len(term.groups)].append(products)
+                products = self._products(members, part, span.start)
+                if kept is not None:
+                    products = products.take(kept[part.entries.ravel()])
+                (sums if _is_folded(members, part) else unfolded)[len(members)].append(products)
         while unfolded:
             for order, folded in self._fold(_joined(unfolded.popitem()[1])):
                 sums[order].append(folded)
@@ -99,18 +107,22 @@ class Polynomial:
         for tables in self.tables:
             changes = np.count_nonzero(np.diff(np.sort(tables.units, axis=1), axis=1), axis=1)
             orders.append(1 + int(changes.max(initial=0)))
-        return max(orders, default=1)
+        return max(orders + [units.shape[1] for units in self.functions.cliques], default=1)
 
     def cliques(self) -> Iterator[Array]:
         """The units that interact, as arrays of shape (cliques, k)."""
-        yield from (self.layout.unit_of[features] for features in self.monomials.values())
-        yield from (tables.units for tables in self.tables)
+        yield from self._listed_cliques()
+        yield from self.functions.cliques
 
     @functools.cached_property
     def adjacency(self) -> Any:
-        """The unit-level graph, as a symmetric sparse matrix with no diagonal."""
-        ends = [pair for units in self.cliques() for pair in itertools.combinations(units.T, 2)]
-        first, second = (np.concatenate(side, dtype=np.int32) for side in zip(*ends, strict=True))
+        """The unit-level graph, as a symmetric sparse matrix with no diagonal.
+
+        A function's clique of very many units shows as a ring through them, not as every pair.
+        """
+        ends = [pair for c in self._listed_cliques() for pair in itertools.combinations(c.T, 2)]
+        sides = zip(*ends, *self.functions.edges(), strict=True)
+        first, second = (np.concatenate(side, dtype=np.int32) for side in sides)
         size = self.layout.n_units
         half = sparse.csr_array((first != second, (first, second)), (size, size))
         return half + half.T  # Adding also drops the False that a repeated unit left.
@@ -125,7 +137,25 @@ class Polynomial:
 
     def coefficients(self, theta: Array) -> Array:
         parts = self.factors * self.linked(theta)[self.sources]
-        return np.bincount(self.targets, parts, self.n_coefficients).astype(np.float64, copy=False)
+        found = np.bincount(self.targets, parts, self.n_coefficients).astype(np.float64, copy=False)
+        found[self.computed.targets] += self.computed.values(theta)
+        return found
+
+    def scaled(self, coefficients: Array, beta: float) -> Array:
+        """The coefficients of −β·E. A forbidden cell stays −inf, even at β = 0."""
+        scales = np.isfinite(coefficients)
+        scales[self.functions.operands] = False
+        return np.multiply(coefficients, beta, out=coefficients.copy(), where=scales)
+
+    def may_forbid(self, coefficients: Array) -> bool:
+        """Whether some state might have an infinite energy. Any function can return one."""
+        return bool(self.functions or np.isinf(coefficients[self.cells]).any())
+
+    def chain_rule(self, theta: Array, gradient: Array) -> Array:
+        """A gradient in the coefficients, as one in θ."""
+        found = np.bincount(self.sources, self.factors * gradient[self.targets], len(theta))
+        found[self.is_scale] /= theta[self.is_scale] ** 3
+        return np.asarray(found + self.computed.gradient(theta, gradient[self.computed.targets]))
 
     def cells_at(self, features: Array) -> Iterator[Array]:
         """For each of `tables`, the coefficient that each row reads for each clique."""
@@ -150,16 +180,52 @@ class Polynomial:
         entries = self.entries[name].start + entry_numbers(value, group.param_shape(role))
         return (first[:, None] + group.slots(role)).ravel(), entries.ravel()
 
-    def _products(self, term: Term, part: Monomials, first_entry: int) -> _Sum:
+    def _listed_cliques(self) -> Iterator[Array]:
+        yield from (self.layout.unit_of[features] for features in self.monomials.values())
+        yield from (tables.units for tables in self.tables)
+
+    def _expand(
+        self,
+        term: Term,
+        name_of: Mapping[str, str],
+        values: Mapping[str, Array],
+        fixed: frozenset[str],
+    ) -> Iterator[tuple[Sequence[Group], slice, Monomials | Lookups, Array | None]]:
+        """A term's products and lookups, and its calls for `functions`.
+
+        Each comes with its members' groups, the entries that it indexes, and which of those make
+        an edge if not all do.
+        """
+        params = {role: values[name] for role, name in name_of.items()}
+        for part in term.expand(params):
+            if isinstance(part, Monomials | Lookups):
+                name = name_of[part.role]
+                kept = values[name].ravel() != 0 if name in fixed else None
+                yield term.groups, self.entries[name], part, kept
+                continue
+            names = [name_of[role] for role in term.params]
+            entries = np.concatenate([np.zeros(0, int), *(np.r_[self.entries[n]] for n in names)])
+            learned = np.repeat([n not in fixed for n in names], [values[n].size for n in names])
+            if isinstance(part, Calls):
+                self.functions.add(part, term.groups, entries, learned.astype(bool))
+                continue
+            assert isinstance(part, Tabulation)
+            theta = term.parameter_vector(params)
+            form = part.form(theta)
+            span = self.computed.add(part, form, entries, learned.astype(bool))
+            kept = None if learned.any() else part.values(theta, form) != 0
+            yield from ((part.groups, span, piece, kept) for piece in part.expand(form))
+
+    def _products(self, groups: Sequence[Group], part: Monomials, first_entry: int) -> _Sum:
         """A term's products, with their features in the order of the groups."""
-        firsts = [self.layout.features[group.name].start for group in term.groups]
+        firsts = [self.layout.features[group.name].start for group in groups]
         columns = np.empty((len(firsts), *part.entries.shape), np.int32)
         for column, index in zip(columns, np.argsort(firsts, kind="stable"), strict=True):
             units, slots = part.units[index], part.slots[index]
             if _is_one(slots):
                 column[...] = ONE
             else:
-                column[...] = units * term.groups[index].width + (firsts[index] + slots)
+                column[...] = units * groups[index].width + (firsts[index] + slots)
         entries = part.entries.ravel() + first_entry
         features = columns.reshape(len(columns), len(entries)).T
         return _Sum(features, entries, np.broadcast_to(part.factor, entries.shape))
@@ -186,7 +252,7 @@ class Polynomial:
             yield order, left_over.take(orders == order)
 
     def _number_coefficients(
-        self, sums: Mapping[int, list[_Sum]], lookups: list[tuple[str, Array, Lookups]]
+        self, sums: Mapping[int, list[_Sum]], lookups: list[tuple[slice, Array, Lookups]]
     ) -> None:
         self.monomials: dict[int, Array] = {}
         self.spans: dict[int, slice] = {}
@@ -206,31 +272,31 @@ class Polynomial:
             count += size
 
         self.tables: list[Tables] = []
-        first_cell: dict[str, int] = {}
-        for name, units, part in lookups:
-            if name not in first_cell:
-                entries = np.arange(self.entries[name].start, self.entries[name].stop)
-                links.append(
-                    (count + entries - self.entries[name].start, entries, -np.ones(len(entries)))
-                )
-                first_cell[name] = count
+        first_cell: dict[tuple[int, int], int] = {}
+        for span, units, part in lookups:
+            if (key := (span.start, span.stop)) not in first_cell:
+                entries = np.r_[span]
+                links.append((count + entries - span.start, entries, -np.ones(len(entries))))
+                first_cell[key] = count
                 count += len(entries)
-            self.tables.append(
-                Tables(units, np.array(part.strides), first_cell[name] + part.starts)
-            )
+            self.tables.append(Tables(units, np.array(part.strides), first_cell[key] + part.starts))
         self.cells = slice(self.spans[0].stop, count)
-        self.n_coefficients = count
-        self.targets, self.sources, self.factors = map(np.concatenate, zip(*links, strict=True))
+
+        entries = self.functions.place_at(count, self.computed.one)
+        links.append((count + np.arange(len(entries)), entries, np.ones(len(entries))))
+        self.n_coefficients = count + len(entries)
+        all_links = map(np.concatenate, zip(*links, strict=True))
+        self.targets, self.sources, self.factors = self.computed.take_links(*all_links)
 
 
 def _is_one(slots: Array | int) -> bool:
     return isinstance(slots, int) and slots == ONE
 
 
-def _is_folded(term: Term, part: Monomials) -> bool:
+def _is_folded(groups: Sequence[Group], part: Monomials) -> bool:
     """Whether each product is sure to be of different units."""
-    names = {group.name for group in term.groups}
-    return len(names) == len(term.groups) and not any(map(_is_one, part.slots))
+    names = {group.name for group in groups}
+    return len(names) == len(groups) and not any(map(_is_one, part.slots))
 
 
 def _joined(sums: Sequence[_Sum]) -> _Sum:

@@ -21,6 +21,7 @@ __all__ = [
     "Vector",
     "as_bits",
     "as_float",
+    "call_address",
     "count_ones",
     "fma",
     "gather",
@@ -327,6 +328,14 @@ def trailing_zeros(call: _Emitter) -> Any:
 @primitive(lambda bits: types.int64)
 def count_ones(call: _Emitter) -> Any:
     return call.call("ctpop", call.values[0])
+
+
+@primitive(lambda address, arguments: types.none)
+def call_address(call: _Emitter) -> None:
+    """`call_address(address, (first, second, …))`: run a `Callback` of exactly these types."""
+    arguments = cgutils.unpack_tuple(call.builder, call.values[1])
+    shape = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+    call.builder.call(call.builder.inttoptr(call.values[0], shape.as_pointer()), arguments)
 
 
 @primitive(lambda source, at, stride, target, to, target_stride: types.none)

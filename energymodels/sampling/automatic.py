@@ -138,6 +138,8 @@ def _spread_out(chains: Chains, target: Target, n_rows: int) -> None:
     ordered = uniform.reshape(random.shape)
     starts = np.where(np.isnan(target.known) & ~np.isnan(ordered), ordered, random)
     forbidden = is_forbidden(model, starts)
+    kept = np.ix_(forbidden, model.polynomial.functions.units[layout.unit_of])
+    starts[kept] = random[kept]
     n_infinite = np.isinf(model.coefficients).cumsum()
     for units, strides, first_cells in model.polynomial.tables:
         n_cells = strides[0] * layout.n_states[units[:, 0]]

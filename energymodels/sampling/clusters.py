@@ -85,6 +85,7 @@ def as_potts(target: Target) -> Potts:
     if (
         polynomial.order > 2
         or polynomial.tables
+        or polynomial.functions
         or n_states < 2
         or (layout.n_states != n_states).any()
     ):

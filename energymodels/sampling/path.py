@@ -34,7 +34,9 @@ class Path:
     def to(cls, target: Target, rng: np.random.Generator, n_sweeps: int = 100) -> "Path":
         """A path whose reference comes from annealing a few chains for `n_sweeps`."""
         coefficients, layout = target.coefficients, target.model.layout
-        couplings = coefficients[layout.n_features :].copy()
+        couplings = coefficients[
+            layout.n_features : target.model.polynomial.functions.operands.start
+        ].copy()
         couplings[target.model.polynomial.spans[0].start - layout.n_features] = 0
         bend = np.log1p(np.abs(couplings).max(initial=0, where=np.isfinite(couplings)))
         density = Density(target.model.polynomial, coefficients)

@@ -75,7 +75,7 @@ def start_chains(
     reference = dispersed_reference(target)
     if np.isnan(begun.known).any():
         anneal(chains, reference, int(init is not None))
-    if np.isinf(target.model.coefficients).any():
+    if target.model.polynomial.may_forbid(target.model.coefficients):
         try:
             _enter_allowed_states(chains, begun, reference, rng)
         except ImpossibleError:
@@ -90,7 +90,7 @@ def start_chains(
 
 
 def is_forbidden(model: Model, features: Array) -> Array:
-    forbidden = np.zeros(len(features), bool)
+    forbidden: Array = model.polynomial.functions.log_weights(features, model.coefficients)[1] > 0
     for cells in model.polynomial.cells_at(features):
         forbidden |= np.isinf(model.coefficients[cells]).any(axis=1)
     return forbidden

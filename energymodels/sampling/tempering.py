@@ -93,6 +93,7 @@ class Ladders(Walk):
                 replicas.scratch(part), self._actions.table, NO_SCHEDULE, self._rungs,
                 self.chains.tiles, outputs, ladders.start, ladders.stop, sweeps.start, sweeps.stop,
             )  # fmt: skip
+            replicas.plan.calls.check(replicas.scratch(part).bench)
 
         run_sweeps_in_parts(run, self.chains.n_chains, n_sweeps, self.cycles)
 

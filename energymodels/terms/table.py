@@ -8,17 +8,15 @@ import numpy as np
 
 from energymodels.numerics.arrays import Array
 from energymodels.parameters import ParamLike, as_param
-from energymodels.terms.term import Lookups, Monomials, Term
+from energymodels.terms.term import LARGEST_AS_PRODUCTS, Lookups, Monomials, Term
 from energymodels.units.group import Group, Selection
 
 __all__ = ["Table"]
 
 # Kernels index a clique's table with float32, which counts exactly this far.
 MAX_CELLS = 2**24
-# A small pairwise table runs faster as products of statistics. Those cancel each other, so large
-# energies would drown small ones, and stay in a table.
+# A small pairwise table runs faster as products of statistics.
 _MOST_CELLS_AS_PRODUCTS = 64
-_LARGEST_AS_PRODUCTS = 64.0
 
 
 class Table(Term):
@@ -67,7 +65,7 @@ class Table(Term):
     def form(self, params: Mapping[str, Array]) -> bool:
         """Whether the table expands into products."""
         small = len(self.groups) <= 2 and math.prod(self.event_shape) <= _MOST_CELLS_AS_PRODUCTS
-        return small and bool((np.abs(params["energy"]) <= _LARGEST_AS_PRODUCTS).all())
+        return small and bool((np.abs(params["energy"]) <= LARGEST_AS_PRODUCTS).all())
 
     def energy(self, values: Sequence[Array], params: Mapping[str, Array]) -> Array:
         tables = params["energy"].reshape(-1, *self.event_shape)

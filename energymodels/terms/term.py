@@ -2,9 +2,10 @@
 
 import abc
 import copy
+import itertools
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -12,9 +13,15 @@ from energymodels.numerics.arrays import Array, Shape
 from energymodels.parameters import Param, Parametrised, entry_numbers
 from energymodels.units.group import Group, Selection, as_selection
 
-__all__ = ["MAX_CLIQUES", "Lookups", "Monomials", "Term"]
+if TYPE_CHECKING:
+    from energymodels.terms.calls import Calls
+    from energymodels.terms.tabulation import Tabulation
+
+__all__ = ["LARGEST_AS_PRODUCTS", "MAX_CLIQUES", "Lookups", "Monomials", "Term"]
 
 MAX_CLIQUES = 2 * 10**8
+# The products that stand for a table cancel each other, so large energies would drown small ones.
+LARGEST_AS_PRODUCTS = 64.0
 
 
 class Monomials(NamedTuple):
@@ -50,7 +57,7 @@ class Term(Parametrised):
 
     def __init__(self, selections: Sequence[Group | Selection]) -> None:
         if not selections:
-            raise TypeError(f"{type(self).__name__} needs at least one selection of units")
+            raise TypeError(f"{self._title} needs at least one selection of units")
         self.selections = tuple(map(as_selection, selections))
         self.groups = tuple(selection.group for selection in self.selections)
         # For each selection, its unit in each clique; they broadcast to `shape`.
@@ -61,7 +68,7 @@ class Term(Parametrised):
 
     def __repr__(self) -> str:
         names = ", ".join(group.name for group in self.groups)
-        return f"{type(self).__name__}({names}; {self.n_cliques:,} cliques)"
+        return f"{self._title}({names}; {self.n_cliques:,} cliques)"
 
     def __add__(self, other: Any) -> Any:
         if isinstance(other, Term | Group):
@@ -129,13 +136,49 @@ class Term(Parametrised):
         term.kept = kept if self.kept is None else kept & self.kept
         return term
 
+    def joins(self, a: Selection, b: Selection) -> Array:
+        """Which cliques hold a unit of `a` and another unit of `b`."""
+        joined = np.zeros((), bool)
+        members = zip(self.groups, self.members, strict=True)
+        for (group, units), (other_group, others) in itertools.permutations(members, 2):
+            if (group.name, other_group.name) == (a.group.name, b.group.name):
+                distinct = group.name != other_group.name or units != others
+                joined = joined | (np.isin(units, a.units) & np.isin(others, b.units) & distinct)
+        return joined
+
+    def parameter_vector(self, params: Mapping[str, Array]) -> Array:
+        """This term's parameters end to end."""
+        return np.concatenate([[], *(params[role].ravel() for role in self.params)])
+
+    def energy_of_calls(
+        self, parts: Iterable["Calls"], values: Sequence[Array], params: Mapping[str, Array]
+    ) -> Array:
+        """`energy`, for a term that expands into these calls."""
+        features = np.hstack(
+            [
+                group.statistics(x).reshape(len(x), group.size * group.width)
+                for group, x in zip(self.groups, values, strict=True)
+            ]
+        )
+        theta = self.parameter_vector(params)
+        energy, violation = sum(
+            (c.totals(features, theta) for c in parts), np.zeros((2, len(features)))
+        )
+        return np.where(violation > 0, np.inf, energy)
+
     @abc.abstractmethod
     def energy(self, values: Sequence[Array], params: Mapping[str, Array]) -> Array:
         """The energy of each row, given each selection's whole group as (rows, group.size)."""
 
     @abc.abstractmethod
-    def expand(self, params: Mapping[str, Array]) -> Iterator[Monomials | Lookups]:
+    def expand(
+        self, params: Mapping[str, Array]
+    ) -> Iterator["Monomials | Lookups | Calls | Tabulation"]:
         """The same energy, in the forms that the engine and exact inference work with."""
+
+    @property
+    def _title(self) -> str:
+        return type(self).__name__
 
     def _restored(self, arrays: Mapping[str, Array]) -> Self:
         if "kept" not in arrays:
@@ -150,7 +193,7 @@ class Term(Parametrised):
             self.shape = np.broadcast_shapes(*shapes)
         except ValueError:
             raise ValueError(
-                f"the selections of {type(self).__name__} have shapes "
+                f"the selections of {self._title} have shapes "
                 f"{', '.join(map(str, shapes))}, which do not broadcast into cliques; "
                 "to join every pair, use em.Coupling"
             ) from None
@@ -164,7 +207,7 @@ class Term(Parametrised):
     def _per_clique(self, array: Array, event_shape: tuple[int, ...] = ()) -> Array:
         """An array that broadcasts against the cliques, with one row for each that exists."""
         full = np.broadcast_to(array, self.shape + event_shape)
-        return full.reshape(-1, *event_shape) if self.kept is None else full[self.kept]
+        return full.reshape(self.n_cliques, *event_shape) if self.kept is None else full[self.kept]
 
     def _cliques(self) -> list[Array]:
         return [self._per_clique(units) for units in self.members]

@@ -1,0 +1,122 @@
+"""Compiling a user's scalar function into an evaluator that kernels call by address."""
+
+import dis
+import linecache
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numba import types
+from numba.core import errors
+
+from energymodels.terms._call_kernels import SIGNATURE
+
+__all__ = ["FormulaError", "Operand", "compile_evaluator"]
+
+# Violations are multiplied by a penalty of up to 1e33 in float32.
+_MOST_VIOLATION = 1e4
+
+_LOOP = """
+def evaluate(rows, bounds, out, count):
+    {starts}, = {bounds},
+    {buffers}
+    for i in range(count):
+        {copies}
+        try:
+            value = float(function({arguments}))
+        except Exception:
+            value = np.nan
+        {outputs}
+"""
+_ENERGY = """out[i] = value if abs(value) < np.inf else (0.0 if value > 0 else np.nan)
+        out[count + i] = 1.0 if value == np.inf else 0.0"""
+_VIOLATION = f"""out[i] = 0.0 if value == value else np.nan
+        out[count + i] = min(np.ceil(value), {_MOST_VIOLATION}) if value > 0 else 0.0"""
+
+
+class FormulaError(ValueError):
+    """A term's function cannot be compiled, or gave something that is no energy."""
+
+
+class Operand(NamedTuple):
+    """How one argument reaches the function. An array's first axis may have any length."""
+
+    is_whole: bool = False
+    is_array: bool = False
+    further_axes: tuple[int, ...] = ()
+
+    @property
+    def numba_type(self) -> Any:
+        number = types.int64 if self.is_whole else types.float64
+        return types.Array(number, 1 + len(self.further_axes), "C") if self.is_array else number
+
+
+def compile_evaluator(
+    function: Callable[..., Any], operands: Sequence[Operand], is_constraint: bool
+) -> Any:
+    """A C function with the contract of `_call_kernels`. Keep it for as long as its address."""
+    # Users' code is not cached on disk, since it may read globals that differ in the next run.
+    options = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    compiled = numba.njit(boundscheck=True, forceinline=True, **options)(function)
+    try:
+        compiled.compile(tuple(operand.numba_type for operand in operands))
+    except (errors.NumbaError, errors.UnsupportedBytecodeError) as error:
+        raise _short_error(function, str(error)) from None
+    returned = compiled.nopython_signatures[0].return_type
+    if not isinstance(returned, types.Integer | types.Float | types.Boolean):
+        found = f"it returns {returned}; expected one real number, on every path"
+        raise _short_error(function, found)
+    if is_constraint and isinstance(returned, types.Boolean):
+        source = _source(operands, _VIOLATION, "not ")
+    else:
+        source = _source(operands, _VIOLATION if is_constraint else _ENERGY, "")
+    namespace = {"function": compiled, "np": np, "__name__": __name__}
+    exec(source, namespace)  # The text holds only numbers and the names above.
+    return numba.cfunc(SIGNATURE, error_model="numpy")(namespace["evaluate"])
+
+
+def _source(operands: Sequence[Operand], outputs: str, negation: str) -> str:
+    buffers, copies, arguments = [], [], []
+    for a, operand in enumerate(operands):
+        number = "np.int64" if operand.is_whole else "np.float64"
+        if operand.is_array:
+            buffers.append(f"x{a} = np.empty(b{a + 1} - b{a}, {number})")
+            copies.append(f"for j in range(len(x{a})): x{a}[j] = rows[(b{a} + j) * count + i]")
+            shape = (-1, *map(int, operand.further_axes))
+            arguments.append(f"x{a}.reshape({shape})" if operand.further_axes else f"x{a}")
+        else:
+            arguments.append(f"{number}(rows[b{a} * count + i])")
+    places = range(len(operands) + 1)
+    return _LOOP.replace("function(", negation + "function(").format(
+        starts=", ".join(f"b{a}" for a in places),
+        bounds=", ".join(f"bounds[{a}]" for a in places),
+        buffers="\n    ".join(buffers),
+        copies="\n        ".join(copies),
+        arguments=", ".join(arguments),
+        outputs=outputs,
+    )
+
+
+def _short_error(function: Callable[..., Any], message: str) -> FormulaError:
+    """numba's pages of message, cut to the cause and the user's line."""
+    code, message = function.__code__, re.sub(r"\x1b\[[\d;]*m", "", message)
+    name = re.escape(re.split(r"[/\\]", code.co_filename)[-1])
+    found = re.search(rf'{name}(?:", line | \()(\d+)', message)
+    # For a name that is not defined, numba gives no line.
+    uses = (i for i in dis.get_instructions(code) if f"name '{i.argval}' is not" in message)
+    lines_used = [i.positions.lineno for i in uses if i.positions and i.positions.lineno]
+    number = int(found[1]) if found else next(iter(lines_used), code.co_firstlineno)
+    lines = (line.strip(" >") for line in message.splitlines())
+    useful = [line for line in lines if line and not line.startswith("Failed in nopython")]
+    cause = useful[0]
+    if cause.startswith("No implementation") and len(useful) > 1:
+        cause = f"there is no compiled form of {useful[1]}"
+    text = linecache.getline(code.co_filename, number).strip()
+    return FormulaError(
+        f"cannot compile {function.__name__}: {cause[:300]}\n"
+        f'  File "{code.co_filename}", line {number}' + (f"\n    {text}" if text else "") + "\n"
+        "A term may use numbers, math, NumPy and functions marked @numba.njit. "
+        "Categorical states arrive as integers, and all other values as floats"
+    )

@@ -1,0 +1,127 @@
+"""Small cliques of a function term as tables, or as products where those are fewer."""
+
+import functools
+import math
+from collections.abc import Hashable, Iterator, Sequence
+
+import numpy as np
+
+from energymodels.numerics.arrays import Array
+from energymodels.terms.calls import Calls
+from energymodels.terms.evaluator import FormulaError
+from energymodels.terms.term import LARGEST_AS_PRODUCTS, Lookups, Monomials
+from energymodels.units.group import ONE, Group
+
+__all__ = ["Tabulation"]
+
+# A clique runs faster as products than as a table if it needs at most this many, for pairs and
+# for more units. Larger tables are not tried.
+_MOST_PAIRS, _MOST_PRODUCTS, _MOST_CELLS = 64, 16, 2**12
+# A coefficient this small a share of its table is rounding error.
+_ROUNDING = 1e-13
+# Random parameters of these sizes show which products a formula can ever need.
+_PROBE_SIZES = (0.1, 1.0, 10.0, 300.0)
+
+
+class Tabulation:
+    """Values that are computed from a term's parameters θ, and the cliques that read them.
+
+    `calls` has a clique for each distinct table, on one unit for each of `groups`. `units` are the
+    real cliques' members, and `tables` says which table each has.
+    """
+
+    def __init__(
+        self, calls: Calls, groups: Sequence[Group], units: Sequence[Array], tables: Array
+    ) -> None:
+        self.calls, self.groups, self._units, self._tables = calls, groups, units, tables
+        self._shape = tuple(group.n_states for group in groups)
+        states = np.indices(self._shape).reshape(len(groups), -1)
+        self._features = np.hstack(
+            [
+                g.statistics(np.asarray(g.levels))[state]
+                for g, state in zip(groups, states, strict=True)
+            ]
+        )
+        self._probed: Array | None = None
+
+    def form(self, theta: Array) -> Hashable:
+        """The products that stand for the tables at these parameters, or None to look them up."""
+        energies = self._energies(theta)
+        if len(self._features) > _MOST_CELLS or not (np.abs(energies) <= LARGEST_AS_PRODUCTS).all():
+            return None
+        if self._probed is None:
+            self._probed = self._probe(len(theta))
+        needed = np.flatnonzero(self._needed(energies) | self._probed)
+        most = _MOST_PAIRS if len(self.groups) <= 2 else _MOST_PRODUCTS
+        return tuple(needed.tolist()) if len(needed) <= most else None
+
+    def size(self, form: Hashable) -> int:
+        return self.calls.n_cliques * len(form if isinstance(form, tuple) else self._features)
+
+    def expand(self, form: Hashable) -> Iterator[Monomials | Lookups]:
+        """The cliques' log-weights, with entries that index `values`."""
+        if not isinstance(form, tuple):
+            strides = [math.prod(self._shape[axis + 1 :]) for axis in range(len(self._shape))]
+            yield Lookups("", self._tables * len(self._features), self._units, strides)
+            return
+        for number, product in enumerate(form):
+            places = np.unravel_index(product, self._shape)
+            slots = [slots[place] for (slots, _), place in zip(self._bases, places, strict=True)]
+            yield Monomials("", self._tables * len(form) + number, self._units, slots, -1.0)
+
+    def values(self, theta: Array, form: Hashable) -> Array:
+        """Each table's energies, or its products' coefficients."""
+        energies = self._energies(theta)
+        if not isinstance(form, tuple):
+            return energies.ravel()
+        if np.isinf(energies).any() or np.delete(self._needed(energies), form).any():
+            raise FormulaError(
+                f"{self.calls.formula.kind} takes another form at the parameters that it has "
+                "reached; start them nearer their final values, or make those that switch it Fixed"
+            )
+        return self._transform(energies)[:, list(form)].ravel()
+
+    def gradient(self, theta: Array, form: Hashable, slopes: Array, wanted: Array) -> Array:
+        """∂/∂θ of `values` summed with these slopes."""
+        slopes = slopes.reshape(self.calls.n_cliques, -1)
+        if isinstance(form, tuple):
+            by_product = np.zeros((len(slopes), len(self._features)))
+            by_product[:, list(form)] = slopes
+            slopes = self._transform(by_product, backwards=True)
+        return self.calls.gradient(self._features, theta, slopes.T, wanted)
+
+    def _energies(self, theta: Array, strict: bool = True) -> Array:
+        energies, violations = self.calls.energies(self._features, theta, strict)
+        return np.where(violations > 0, np.inf, energies).T
+
+    @functools.cached_property
+    def _bases(self) -> list[tuple[list[int], Array]]:
+        """For each member: some slots, and each state's indicator in those, as (state, slot)."""
+        bases = []
+        for group in self.groups:
+            slots = sorted({int(slot) for _, slot, _ in group.indicators()}, key=lambda s: s != ONE)
+            matrix = np.zeros((group.n_states, len(slots)))
+            for state, slot, factor in group.indicators():
+                matrix[state, slots.index(slot)] += factor
+            bases.append((slots, matrix))
+        return bases
+
+    def _transform(self, tables: Array, backwards: bool = False) -> Array:
+        """Cells as the coefficients of products, or the transpose of that map."""
+        result = tables.reshape(-1, *self._shape)
+        for _, matrix in self._bases:
+            result = np.tensordot(result, matrix, (1, int(backwards)))
+        return result.reshape(tables.shape)
+
+    def _needed(self, energies: Array) -> Array:
+        noise = _ROUNDING * np.abs(energies).max(axis=1, keepdims=True, initial=0)
+        return np.asarray((np.abs(self._transform(energies)) > noise).any(axis=0))
+
+    def _probe(self, n_entries: int) -> Array:
+        rng, needed = np.random.default_rng(0), np.zeros(len(self._features), bool)
+        for size in _PROBE_SIZES:
+            theta = size * rng.standard_normal(n_entries)
+            for probe in (theta, np.abs(theta), -np.abs(theta), np.abs(theta[::-1])):
+                energies = self._energies(probe, strict=False)
+                needed |= self._needed(energies[(np.abs(energies) < 1e300).all(axis=1)])
+        return needed
