@@ -5,6 +5,7 @@ from pathlib import Path
 
 import matplotlib
 import pytest
+from matplotlib import pyplot
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -21,6 +22,7 @@ def test_code_runs(page, tmp_path, monkeypatch):
     namespace = {"__name__": "__main__"}
     for block in CODE[page]:
         exec(compile(block, str(page), "exec"), namespace)
+    pyplot.close("all")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
