@@ -36,6 +36,8 @@ class Values:
         self.selection = as_selection(units)
         self.mask = None if mask is None else np.asarray(mask, bool)
         self.params: dict[str, Param] = {}
+        # The parameters that were given as plain numbers, which a constraint holds fixed.
+        self.plain = set[str]()
         self.full_shape = self.shape = self.selection.shape
 
     def arrays(self) -> dict[str, Array]:
@@ -87,6 +89,8 @@ class Sum(Values):
         if sparse.issparse(weight) or sparse.issparse(mask):
             units, weight, mask = _from_sparse(as_selection(units), weight, mask)
         super().__init__(units, mask)
+        given = {"weight": weight, "offset": offset}
+        self.plain = {role for role, value in given.items() if not isinstance(value, Param)}
         states, shapes = (
             self.selection.group.state_shape,
             [self.shape, () if self.mask is None else self.mask.shape],

@@ -25,7 +25,7 @@ def evaluate(rows, bounds, out, count):
     for i in range(count):
         {copies}
         try:
-            value = float(function({arguments}))
+            value = np.float64(function({arguments}))
         except Exception:
             value = np.nan
         {outputs}

@@ -46,6 +46,8 @@ class FunctionTerm(Term):
             self._add_parameter(role, value, (event_ndims or {}).get(role))
         for name, argument in self.arguments.items():
             for role, param in argument.params.items():
+                if formula.is_constraint and role in argument.plain:
+                    param = Fixed(np.asarray(param.value))
                 if self.params.setdefault(f"{name}_{role}", param) is not param:
                     raise ValueError(f"{self.kind} has two parameters named {name}_{role}")
                 self._owners[f"{name}_{role}"] = argument, role

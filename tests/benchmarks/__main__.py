@@ -6,12 +6,13 @@ import tempfile
 import traceback
 from pathlib import Path
 
-from . import ais, block_gibbs, exact, growth, max_cut, report, spins, startup, training
+from . import ais, block_gibbs, exact, growth, max_cut, report, spins, startup, terms, training
 from .case import OURS
 from .datasets import MissingDataError
 from .measure import fresh_process, measure
 
-CASES = spins.CASES | block_gibbs.CASES | training.CASES | ais.CASES | exact.CASES | max_cut.CASES
+MODULES = spins, block_gibbs, training, terms, ais, exact, max_cut
+CASES = {name: case for module in MODULES for name, case in module.CASES.items()}
 BUDGETS = startup.BUDGETS | growth.BUDGETS
 
 

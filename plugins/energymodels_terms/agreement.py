@@ -1,0 +1,40 @@
+"""Terms on whether, and by how much, two units differ."""
+
+import energymodels as em
+
+__all__ = ["different", "potts", "truncated_smoothness"]
+
+
+@em.term(name="terms.potts")
+def potts(a: float, b: float, *, weight: float) -> float:
+    """E = −weight·[a = b].
+
+    >>> c = em.Categorical("c", 3, states=8)
+    >>> float(em.Model(potts(c[:-1], c[1:], weight=0.5)).energy({"c": [7, 7, 2]}))
+    -0.5
+    """
+    return -weight * (a == b)
+
+
+@em.constraint(name="terms.different")
+def different(a: float, b: float) -> bool:
+    """Forbid a = b, as between the neighbours of a graph colouring."""
+    return a != b
+
+
+@em.term(name="terms.truncated_smoothness", fixed=["power"])
+def truncated_smoothness(
+    a: float, b: float, *, weight: float, cap: float = 1.0, power: float = 1.0
+) -> float:
+    """E = weight·min(|a − b|^power, cap): neighbours are alike, but an edge has a fixed price.
+
+    A categorical unit counts as the position of its state, such as a grey level.
+
+    >>> g = em.Categorical("g", 3, states=16)
+    >>> smooth = em.Model(truncated_smoothness(g[:-1], g[1:], weight=1, cap=4))
+    >>> float(smooth.energy({"g": [0, 1, 15]}))
+    5.0
+    """
+    gap = abs(a - b)
+    # The usual powers are spelled out, since a general one takes many times as long.
+    return weight * min(gap if power == 1 else gap * gap if power == 2 else float(gap**power), cap)
