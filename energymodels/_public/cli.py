@@ -1,3 +1,5 @@
 """Public names."""
 
-__all__: list[str] = []
+from energymodels.io.data import from_table, read_data
+
+__all__ = ["from_table", "read_data"]

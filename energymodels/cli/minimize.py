@@ -8,8 +8,8 @@ from typing import Any
 from energymodels.inference.minimize import minimize
 from energymodels.io.gset import read_gset
 from energymodels.io.model_file import load
-from energymodels.io.text import Words
 from energymodels.io.uai import read_evidence, read_uai, units_in_file_order
+from energymodels.io.words import Words
 
 __all__ = ["add_arguments", "run"]
 

@@ -1,8 +1,8 @@
 """Files."""
 
+from energymodels.io.contents import FormatError
 from energymodels.io.gset import read_gset
 from energymodels.io.model_file import load, save
-from energymodels.io.text import FormatError
 from energymodels.io.uai import read_evidence, read_uai
 from energymodels.io.uai_writer import write_evidence, write_uai
 

@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 
-from energymodels.io.text import Words
+from energymodels.io.words import Words
 from energymodels.model.model import Model
 from energymodels.numerics.arrays import Array
 from energymodels.terms import Product

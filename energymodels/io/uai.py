@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from energymodels.io.text import Words
+from energymodels.io.words import Words
 from energymodels.model.model import Model, check_model
 from energymodels.numerics.arrays import Array
 from energymodels.parameters import Fixed

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 
 import energymodels as em
-from energymodels.io import FormatError, read_evidence, read_uai, text, write_evidence, write_uai
+from energymodels.io import FormatError, read_evidence, read_uai, words, write_evidence, write_uai
 from energymodels.testing.strategies import cases
 from tests.exact.truth import FINITE, SEARCH
 from tests.io.networks import NETWORK, WEIGHTS, saved
@@ -24,6 +24,7 @@ def energies(model, shape):
     "content",
     [
         NETWORK,
+        NETWORK.encode("utf-16"),
         "\ufeff" + NETWORK.replace("\n", "\r\n"),
         NETWORK.replace("\n", "\r").replace(" ", "\t"),
         NETWORK.replace("\n", " ").lower(),
@@ -71,11 +72,11 @@ def test_a_malformed_network_gets_its_line_and_cause(old, new, message, tmp_path
         read_uai(saved(tmp_path, NETWORK.replace(old, new)))
 
 
-def test_other_encodings_and_oversized_files_are_refused(tmp_path, monkeypatch):
-    with pytest.raises(FormatError, match="not UTF-8"):
-        read_uai(saved(tmp_path, NETWORK.encode("utf-16")))
-    monkeypatch.setattr(text, "_MOST_CHARACTERS", 10)
-    with pytest.raises(FormatError, match="limit of 10 characters"):
+def test_binary_and_oversized_files_are_refused(tmp_path, monkeypatch):
+    with pytest.raises(FormatError, match="save it as UTF-8"):
+        read_uai(saved(tmp_path, NETWORK.encode("utf-32")))
+    monkeypatch.setattr(words, "_MOST_BYTES", 10)
+    with pytest.raises(FormatError, match="limit of 10 bytes"):
         read_uai(saved(tmp_path, NETWORK))
 
 

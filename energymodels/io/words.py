@@ -8,32 +8,21 @@ import re
 
 import numpy as np
 
+from energymodels.io.contents import FormatError, read_text
 from energymodels.numerics.arrays import Array
 
-__all__ = ["FormatError", "Words"]
+__all__ = ["Words"]
 
-_MOST_CHARACTERS = 2**28
-
-
-class FormatError(ValueError):
-    """A text file does not follow its format. The message has the path, the line and the cause."""
+_MOST_BYTES = 2**28
 
 
 class Words:
-    """A cursor over the words of a UTF-8 file. `#` starts a comment that runs to the line's end."""
+    """A cursor over the words of a file. `#` starts a comment that runs to the line's end."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = os.fspath(path)
-        try:
-            with open(self.path, encoding="utf-8-sig") as file:
-                text = file.read(_MOST_CHARACTERS + 1)
-        except UnicodeDecodeError:
-            raise FormatError(
-                f"{self.path} is not UTF-8 text; save it as UTF-8, or unpack it if it is compressed"
-            ) from None
-        if len(text) > _MOST_CHARACTERS:
-            raise FormatError(f"{self.path} exceeds the limit of {_MOST_CHARACTERS:,} characters")
-        self._text = re.sub("#.*", "", text)
+        text = read_text(path, most_bytes=_MOST_BYTES).text
+        self._text = re.sub("#.*", "", re.sub("\r\n?", "\n", text))
         self.words = self._text.split()
         # How many words have been read.
         self.position = 0

@@ -1,0 +1,36 @@
+"""The graph that a table gets when its owner has declared none."""
+
+import itertools
+import math
+from collections.abc import Hashable
+
+from energymodels.io.data.kinds import unused_name
+from energymodels.model.model import Model
+from energymodels.terms import Coupling
+from energymodels.units import Binary, Group
+from energymodels.units.input import Input
+
+__all__ = ["connect"]
+
+# Tables up to this many columns have an edge between every two.
+_NARROW = 32
+
+
+def connect(visible: list[Group], n_rows: int, hidden: int | None) -> Model:
+    """Hidden bits coupled to every column, and in a narrow table the columns to each other."""
+    n_columns = sum(group.size for group in visible)
+    is_narrow = n_columns <= _NARROW
+    if hidden is None:
+        hidden = 8 if is_narrow else min(500, max(16, 2 * math.isqrt(n_rows)))
+    pairs: list[tuple[Group, Group]] = []
+    if is_narrow or not hidden:
+        pairs += itertools.combinations_with_replacement(visible, 2)
+    if hidden:
+        taken: set[Hashable] = {name for g in visible for name in (g.name, *(g.labels or ()))}
+        h = Binary(unused_name("h", taken), hidden, hidden=True)
+        pairs += [(group, h) for group in visible]
+    return Model(*visible, *(Coupling(a, b) for a, b in pairs if _has_edges(a, b)))
+
+
+def _has_edges(a: Group, b: Group) -> bool:
+    return (a is not b or a.size > 1) and not (isinstance(a, Input) and isinstance(b, Input))

@@ -1,0 +1,146 @@
+"""Where the table is in delimited text: its delimiter, its header, and the rows around it."""
+
+import csv
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from energymodels.io.data.labels import MISSING, NO_NUMBER
+from energymodels.io.data.numerals import is_number
+
+__all__ = [
+    "Record",
+    "find_delimiter",
+    "find_start",
+    "is_comment",
+    "is_footer",
+    "is_units_row",
+    "n_filled",
+    "records",
+]
+
+# In order of preference: a comma may be a decimal mark, and the others are rarely anything else.
+_DELIMITERS = "\t;|,"
+N_SAMPLED = 200
+_MOST_ABOVE = 100
+# Wide tables are judged by their first columns.
+_MOST_COLUMNS = 50
+_TOTAL = re.compile(r"\s*(?:(?:grand )?totals?|sum|summe|gesamt):?\s*", re.IGNORECASE)
+
+
+class Record(NamedTuple):
+    """A row's cells, and the lines from `start` up to `stop` that hold it."""
+
+    start: int
+    stop: int
+    cells: list[str]
+
+
+def records(lines: Iterable[str], delimiter: str, strict: bool = True) -> Iterator[Record]:
+    """The rows that are not blank. A `csv.Error` gains the number of the line it starts on."""
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    start = 0
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                yield Record(start, reader.line_num, cells)
+            start = reader.line_num
+    except csv.Error as error:
+        raise csv.Error(str(error), start + 1) from None
+
+
+def find_delimiter(lines: Sequence[str]) -> str:
+    """The delimiter that gives the most rows one width. `csv.Sniffer` is misled by titles."""
+    scores: dict[str, int] = {}
+    for delimiter in _DELIMITERS + " ":
+        try:
+            rows = itertools.islice(records(lines, delimiter, strict=False), N_SAMPLED)
+            sample = [row.cells for row in rows if not is_comment(row.cells)]
+        except csv.Error:
+            continue
+        widths = Counter(len(cells) for cells in sample if len(cells) > 1)
+        if delimiter == " ":  # Spaces part only numbers, as `numpy.savetxt` writes them.
+            cells = (cell for row in sample[1:] for cell in row[:_MOST_COLUMNS])
+            if any(scores.values()) or not all(is_number(c) or _is_gap(c) for c in cells):
+                continue
+        count = max(widths.values(), default=0)
+        scores[delimiter] = count if 2 * widths.total() > len(sample) else 0
+    return max(scores, key=scores.__getitem__) if any(scores.values()) else ","
+
+
+def find_start(sample: Sequence[Record], header: bool | None) -> tuple[int, bool]:
+    """Which of the first rows starts the table, and whether it is a header."""
+    rows = [record.cells for record in sample]
+    width = Counter(map(len, rows[::-1])).most_common(1)[0][0]
+    if header is not None:
+        wide = (i for i, row in enumerate(rows) if 2 * _n_named(row) > width)
+        return next((i for i in wide if header or not is_comment(rows[i])), 0), header
+    candidates = []
+    for index, row in enumerate(rows[:_MOST_ABOVE]):
+        if _is_names(row, rows[index + 1 :]):
+            candidates.append(index)
+        elif len(row) >= width and not is_comment(row):
+            break
+    # A title, or a row of headings above the names, fills fewer cells than the names do.
+    start = max(candidates, key=lambda i: (_n_named(rows[i]), not is_comment(rows[i])), default=-1)
+    if start < 0 or (is_comment(rows[start]) and _n_named(rows[start]) != width):
+        return find_start(sample, header=False)
+    return start, True
+
+
+def is_units_row(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether a row under the header has words, and no numbers, above the columns of numbers."""
+    if any(map(is_number, row)):
+        return False
+    words = [i for i, cell in enumerate(row[:_MOST_COLUMNS]) if not _is_gap(cell)]
+    known = (
+        [other[i] for other in below if i < len(other) and not _is_gap(other[i])] for i in words
+    )
+    n_units = sum(bool(cells) and all(map(is_number, cells[:-1] or cells)) for cells in known)
+    return n_units >= min(2, max(len(words), 1))
+
+
+def is_footer(row: Sequence[str], is_apart: bool) -> bool:
+    """Whether a row, if it is at the end, is a row of totals or a footnote."""
+    if _TOTAL.fullmatch(row[0] or "".join(row[:2])):
+        return all(is_number(cell) or _is_gap(cell) for cell in row[1 + (not row[0]) :])
+    if not (len(row) == 1 or is_apart):
+        return False
+    # One word alone may be all that is left of a truncated row.
+    return not n_filled(row[1:]) and len(row[0].split()) > 1 and not is_number(row[0])
+
+
+def is_comment(row: Sequence[str]) -> bool:
+    return row[0].startswith(("#", "```")) and row[0] not in MISSING
+
+
+def n_filled(row: Sequence[str]) -> int:
+    return sum(map(bool, map(str.strip, row)))
+
+
+def _n_named(row: Sequence[str]) -> int:
+    """An index column often has no name."""
+    return 1 + n_filled(row[1:])
+
+
+def _is_gap(cell: str) -> bool:
+    return not (cell := cell.strip()) or cell in MISSING or cell.casefold() in NO_NUMBER
+
+
+def _is_names(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether more of a row's cells look like names than like the values below them."""
+    named = [cell.strip() for cell in (row if row[0] else row[1:])]
+    if len(named) > 2 and named == [str(number) for number in range(len(named))]:
+        return True  # As pandas names the columns of an array.
+    others, votes = [other for other in below if other != row], 0
+    for index, cell in enumerate(row[:_MOST_COLUMNS]):
+        if _is_gap(cell):
+            continue
+        recurs = any(other[index] == cell for other in others if index < len(other))
+        if recurs or (is_number(cell) and not cell.strip().isdigit()):
+            votes -= 1
+        elif not is_number(cell):
+            votes += 1
+    return votes > 0

@@ -1,0 +1,30 @@
+"""Values as the text of cells."""
+
+import numpy as np
+
+from energymodels.io.data.labels import as_text, guarded
+from energymodels.io.data.matching import states_of
+from energymodels.io.data.numerals import Style, decimals_of
+from energymodels.numerics.arrays import Array
+from energymodels.units import Group
+
+__all__ = ["quoted", "spell"]
+
+
+def spell(group: Group, x: Array, style: Style) -> list[str]:
+    """The cells for a column of a group's numbers. No spreadsheet takes one for a formula."""
+    if group.levels is None:
+        return list(map(style.text, style.rounded(x).tolist()))
+    texts = [
+        style._replace(decimals=decimals_of(np.array([state], float))).text(state)
+        if isinstance(state, int | float) and not isinstance(state, bool)
+        else guarded(as_text(state))
+        for state in states_of(group)
+    ]
+    return [texts[position] for position in np.searchsorted(group.levels, x).tolist()]
+
+
+def quoted(text: str, delimiter: str, always: bool = False) -> str:
+    # A spreadsheet may split at a delimiter other than the file's.
+    needs_quotes = always or any(mark in text for mark in f'{delimiter};\t"\r\n')
+    return '"' + text.replace('"', '""') + '"' if needs_quotes else text
