@@ -1,3 +1,5 @@
 """Public names."""
 
-__all__: list[str] = []
+from energymodels.units import Bounded, Continuous, Count, Discrete, Rectified
+
+__all__ = ["Bounded", "Continuous", "Count", "Discrete", "Rectified"]

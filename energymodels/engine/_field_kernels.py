@@ -22,7 +22,7 @@ class Graph(NamedTuple):
 
     stage_starts: Array  # by segment
     stages: Array  # (first position, units, statistics, first indicator, states, constants or −1)
-    settings: Array
+    settings: Array  # (stage, constant): what its unit kernels receive
     block_starts: Array  # by segment
     blocks: Array  # see `Blocks.table`
     edge_starts: Array  # by position
@@ -85,7 +85,7 @@ def add_lookups(
     Kept apart, infinities neither cancel into NaN nor swamp the finite energies beside them.
     """
     # A two-state unit has one statistic, whose field is the slope between its two cells.
-    skipped, lower = graph.stages[stage, 3], graph.settings[stage]
+    skipped, lower = graph.stages[stage, 3], graph.settings[stage, 0]
     two_states, own = (
         graph.stages[stage, 2] < graph.stages[stage, 4],
         first + skipped * graph.stages[stage, 1],

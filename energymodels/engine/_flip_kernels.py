@@ -77,7 +77,9 @@ def run_flips(
                     add_product(behind, (changes, 0, stride), weights, m, n, count, scratch.masks)
                 for row in range(m):
                     stream, drawn = (low + row) * STREAM_WORDS, scratch.thresholds
-                    call_unit_kernel(threshold, drawn, drawn, tiles.streams, stream, count, 0.0)
+                    call_unit_kernel(
+                        threshold, drawn, drawn, tiles.streams, stream, count, drawn, 0
+                    )
                     _flip_panel(matrix, tiles, scratch, sums, low + row, row * stride, panel, count)
             if outputs.thin and (sweep + 1) % outputs.thin == 0:
                 for tile in range(low, low + m):

@@ -198,7 +198,7 @@ def _update_stage(
     tile: int, stage: int, mover: int, reporter: int, climbs: bool, has_dense: bool, dense_at: int,
 ) -> None:  # fmt: skip
     start, n_units, width = graph.stages[stage, 0], graph.stages[stage, 1], graph.stages[stage, 2]
-    lanes, state, setting = tiles.lanes, tiles.state, graph.settings[stage]
+    lanes, state, settings_at = tiles.lanes, tiles.state, stage * graph.settings.shape[1]
     field, bans, value = scratch.field, scratch.bans, scratch.value
     at, step = tile * state.shape[1], PIECE if lanes == 1 else PIECE // WIDTH
     lone, side_by_side = np.float32(0), splat(0.0)
@@ -253,7 +253,9 @@ def _update_stage(
                     store(value, slot * PIECE + i, load(source, place + i))
             if address != REPORT_FIELD:
                 stream = tile * STREAM_WORDS
-                call_unit_kernel(address, felt, value, tiles.streams, stream, size, setting)
+                call_unit_kernel(
+                    address, felt, value, tiles.streams, stream, size, graph.settings, settings_at
+                )
             if is_serial and action:
                 _visit(
                     graph, weights, tiles, scratch, CLIMB if climbs else MOVE, tile, stage, first

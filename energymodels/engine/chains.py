@@ -259,8 +259,12 @@ class Chains:
     def _new_scratch(self) -> Scratch:
         plan = self.plan
         widest = max((stage.group.width for stage in plan.stages), default=1)
-        # A segment's fields include a Gaussian stage's x², which blocks do not cover.
-        longest = 2 * int(plan.blocks.table[:, 1].max(initial=0))
+        # A segment's fields include statistics that blocks do not cover, such as x².
+        bounds, targets = plan.graph.stage_starts, np.flatnonzero(np.diff(plan.blocks.starts))
+        spans = (
+            plan.stages[bounds[i + 1] - 1].stop - plan.stages[bounds[i]].start for i in targets
+        )
+        longest = max(spans, default=0)
         n_rows = min(BUNDLE, self.n_tiles) if self.lanes == 1 else 1
         pieces: list[Any] = [aligned_zeros((widest, PIECE)) for _ in range(4)]
         return Scratch._make(

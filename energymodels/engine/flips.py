@@ -22,7 +22,7 @@ class Flips:
         """The sum of each position's two values if its stage moves, and otherwise NaN."""
         plan, sums = self._plan, np.full(self._plan.n_positions, np.nan, np.float32)
         # Each unit has one feature here.
-        sums[plan.position] = np.where(moving, 1 + plan.graph.settings, np.nan)[plan.stage_of]
+        sums[plan.position] = np.where(moving, 1 + plan.graph.settings[:, 0], np.nan)[plan.stage_of]
         return sums
 
     def scratch(self, part: int, n_chains: int) -> FlipScratch:

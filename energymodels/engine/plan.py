@@ -70,6 +70,13 @@ def untied_pairs(polynomial: Polynomial) -> Array:
     return untied
 
 
+def _padded(rows: list[Any]) -> Array:
+    matrix = np.zeros((len(rows), max(map(len, rows), default=1)), np.float32)
+    for target, row in zip(matrix, rows, strict=True):
+        target[: len(row)] = row
+    return matrix
+
+
 class Plan:
     """Stages in sweep order, and for each position the terms that shift its field.
 
@@ -115,7 +122,7 @@ class Plan:
         self.graph = Graph(
             np.array([segment.first_stage for segment in ordering.segments] + [len(self.stages)]),
             np.array(stages, np.int64).reshape(-1, 6),
-            np.array([stage.group.setting for stage in self.stages], np.float32),
+            _padded([stage.group.settings() for stage in self.stages]),
             self.blocks.starts,
             self.blocks.table,
             *edges,

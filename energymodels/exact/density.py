@@ -14,7 +14,7 @@ __all__ = ["Density", "Expansion"]
 class Density:
     """A polynomial as a function of its `open` features, once the rest are known.
 
-    Tables must read no open feature, and a product at most two.
+    Tables must read no open feature, and a product at most two. Functions must read none either.
     """
 
     def __init__(
@@ -22,6 +22,7 @@ class Density:
     ) -> None:
         is_open = np.zeros(polynomial.layout.n_features, bool) if open_ is None else open_
         weights, opened = Weights(polynomial, coefficients), np.flatnonzero(is_open)
+        self._functions, self._coefficients = polynomial.functions, coefficients
         self._closed = np.flatnonzero(~is_open)
         self._split = Split(weights, self._closed, opened)
         self._remainder = Remainder(weights, opened)
@@ -35,6 +36,10 @@ class Density:
         expansion = Expansion.linear(*self._split.at(features.take(self._closed, axis=1)))
         cross = np.broadcast_to(self._pair_weights, (len(features), len(self._pair_weights)))
         expansion = expansion._replace(cross=cross)
+        if self._functions:
+            log_weight, violations = self._functions.log_weights(features, self._coefficients)
+            expansion.constant[...] += log_weight
+            expansion.n_forbidden[...] += violations
         if self._remainder.is_empty:
             return expansion
         return self._remainder.add_to(expansion, features.astype(np.float64))

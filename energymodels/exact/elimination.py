@@ -5,12 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from energymodels.exact import _elimination_kernels as kernels
+from energymodels.exact.calls import OpenCalls
 from energymodels.exact.factors import Factors
 from energymodels.exact.graph import Graph
 from energymodels.exact.method import draws_at_once
 from energymodels.exact.ordering import Order
 from energymodels.exact.weights import Given, Weights
-from energymodels.numerics.arrays import Array, slices
+from energymodels.numerics.arrays import Array, offsets, slices
 
 __all__ = ["Elimination"]
 
@@ -23,13 +24,15 @@ class Elimination:
 
     least_seconds = 1.5e-4
 
-    def __init__(self, graph: Graph, order: Order) -> None:
+    def __init__(self, graph: Graph, order: Order, calls: OpenCalls) -> None:
+        self.calls = calls
         self.order, self.units = order, graph.units[order.vertices]
         self.n_states = graph.n_states[order.vertices].astype(np.int64)
-        self.row_seconds = order.seconds
+        self.row_seconds = order.seconds + calls.table_seconds
         # All the messages, and a second copy of some while probabilities pass back.
         entries = np.exp2(order.bits) / self.n_states
         self.n_bytes = 8 * float(entries.sum() + 2 * entries.max()) + 200 * graph.size
+        self.n_bytes += 400 * calls.n_cells
         self.setup_seconds = self.least_seconds + 1e-7 * graph.size + 5e-10 * self.n_bytes
 
     def __str__(self) -> str:
@@ -38,14 +41,16 @@ class Elimination:
     def solve(self, weights: Weights, given: Given, n_moments: int) -> tuple[Array, Array]:
         run, known = _Run(self, weights, given), given.known
         factors, n_own, with_cliques = run.factors, len(run.states), n_moments > known.shape[1]
-        n_beliefs = n_own * bool(n_moments) + factors.n_values * with_cliques
+        n_beliefs = n_own * bool(n_moments) + run.n_values * with_cliques
         log_z, moments = given.constant.copy(), np.empty((len(known), n_moments))
         at_once = min(int(_SECONDS_AT_ONCE / self.row_seconds), 2**20 // max(n_beliefs, n_own))
-        for rows in slices(len(known), at_once):
+        for rows in slices(len(known), 1 if run.varies else at_once):
             beliefs = np.empty((rows.stop - rows.start, n_beliefs))
             run.collect(rows, False, log_z[rows], beliefs)
             if with_cliques:
-                moments[rows] = factors.moments(beliefs[:, :-n_own])
+                moments[rows] = factors.moments(beliefs[:, : factors.n_values])
+                for row in range(rows.start, rows.stop) if self.calls.tables else ():
+                    run.add_call_moments(moments[row], row, beliefs[row - rows.start])
             if n_moments:
                 features, means = factors.means(run.states, beliefs[:, -n_own:])
                 moments[rows, : known.shape[1]] = known[rows]
@@ -80,18 +85,25 @@ class _Run:
         self._given, self._units = given, plan.units
         self.factors = factors = weights.polynomial.derived(Factors)
         self.states, self._known = factors.states_of(plan.units), factors.known_states(given.known)
+        # Functions' tables follow the factors' values.
+        self._tables, self._coefficients = plan.calls.tables, weights.coefficients
+        self._starts = factors.n_values + offsets([table.size for table in self._tables])
+        self.n_values, n_states = int(self._starts[-1]), weights.polynomial.layout.n_states
+        blocks = [t.block(at, n_states) for t, at in zip(self._tables, self._starts, strict=False)]
+        self._cliques = factors.cliques_with(blocks) if blocks else factors.cliques
+        self.varies = any(table.reads_known for table in self._tables)
 
         order, size = plan.order, len(plan.units)
         step, bucket_of = np.empty(size, np.int64), np.full(weights.polynomial.layout.n_units, -1)
         step[order.vertices] = bucket_of[plan.units] = np.arange(size)
         own, messages, first_clique, first_child, next_child = np.full((5, size + 1), -1)
-        links = (first_clique, np.empty_like(factors.cliques.starts), first_child, next_child)
+        links = (first_clique, np.empty_like(self._cliques.starts), first_child, next_child)
         scopes = (order.starts, step[order.scopes])
         self._tree = kernels.Tree(
             plan.units, plan.n_states, *scopes, own, messages, bucket_of, *links
         )
-        needs, n_before = np.zeros(4, np.int64), factors.n_values + len(self.states)
-        kernels.grow(factors.cliques, self._tree, factors.n_values, n_before, needs)
+        needs, n_before = np.zeros(4, np.int64), self.n_values + len(self.states)
+        kernels.grow(self._cliques, self._tree, self.n_values, n_before, needs)
 
         n_inputs, n_offsets, n_spare, n_table = needs.tolist()
         if len(weights.workspace) < messages[-1]:
@@ -108,24 +120,35 @@ class _Run:
             digits=np.empty(width, np.int64),
             table=np.empty(max(n_table, (plan.n_states.max() + 2) * n_draws)),
         )
+        self._tabulate(0, reads_known=False)
 
     def collect(self, rows: slice, maximise: bool, log_z: Array, beliefs: Array) -> None:
-        factors = self.factors
-        own = self._given.take(rows).fields_on(factors.feature_of[self.states])
-        own *= factors.value_of[self.states]
-        arrays = (factors.cliques, self._tree, self._work, own, self._known[rows])
+        """If the tables `vary`, there must be just one row."""
+        self._tabulate(rows.start, reads_known=True)
+        own = self.factors.own(self._given.take(rows).fields_on, self.states)
+        arrays = (self._cliques, self._tree, self._work, own, self._known[rows])
         kernels.solve(*arrays, maximise, log_z, beliefs)
 
     def trace(self, row: int, uniforms: Array, states: Array) -> None:
-        kernels.trace(
-            self.factors.cliques, self._tree, self._work, self._known[row], uniforms, states
-        )
+        kernels.trace(self._cliques, self._tree, self._work, self._known[row], uniforms, states)
+
+    def add_call_moments(self, moments: Array, row: int, beliefs: Array) -> None:
+        for table, start in zip(self._tables, self._starts, strict=False):
+            shares = beliefs[start : start + table.size].reshape(len(table.units), -1).T
+            run = table.given(self._given.known[row])
+            run.add_moments(moments, table.states, shares, self._coefficients)
+
+    def _tabulate(self, row: int, reads_known: bool) -> None:
+        for table, start in zip(self._tables, self._starts, strict=False):
+            if table.reads_known == reads_known:
+                run = table.given(self._given.known[row])
+                values = run.log_weights(table.states, self._coefficients, by_clique=True)
+                self._work.values[start : start + table.size] = values.T.ravel()
 
     def features(self, known: Array, positions: Array) -> Array:
         """Rows of features, from the position of each bucket's state."""
         states = positions + self.factors.first_state[self._units]
         features = np.empty((len(states), known.shape[-1]))
         features[...] = np.nan_to_num(known)
-        values = self.factors.value_of[states]
-        np.put_along_axis(features, self.factors.feature_of[states], values, axis=1)
+        self.factors.write(features, states)
         return features

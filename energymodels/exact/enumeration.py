@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from energymodels.exact._math_kernels import NEGLIGIBLE
+from energymodels.exact.calls import OpenCalls
 from energymodels.exact.gaussian import plan_factoring
 from energymodels.exact.graph import Graph
 from energymodels.exact.layer import Layer, is_gated
@@ -27,11 +28,17 @@ class Enumeration:
 
     least_seconds = 4e-4
 
-    def __init__(self, polynomial: Polynomial, graph: Graph) -> None:
-        summed, joint = _choose_layer(polynomial, graph)
+    def __init__(self, polynomial: Polynomial, graph: Graph, calls: OpenCalls) -> None:
+        self.calls, is_read = calls, calls.units[graph.units]
+        summed, joint = _choose_layer(polynomial, graph, is_read)
         self._listed, self._joint = graph.units[~summed], graph.units[joint]
         self._independent = graph.units[summed & ~joint]
         self._bits = float(np.log2(graph.n_states[~summed]).sum())
+        is_cut = (graph.n_states == 0) & ~polynomial.layout.is_gaussian[graph.units]
+        # Continuous units have no closed form if a function reads them, or if bounds cut them off
+        # and they are coupled.
+        self._unsolved = graph.units[(is_cut & joint) | (is_read & (graph.n_states == 0))]
+        self._layout = polynomial.layout
         gated = bool(len(self._joint)) and polynomial.derived(is_gated)
         self._factoring = factoring = plan_factoring(graph.among(joint), may_be_sparse=not gated)
 
@@ -43,12 +50,22 @@ class Enumeration:
         n_plain = int((summed & (widths == 1)).sum())
         n_others = self._size - 4 - n_plain
         seconds = 1.5e-8 + 6e-9 * n_others + (1.5e-9 if n_others else 3e-10) * n_plain
+        is_bounded = is_cut & ~polynomial.layout.is_unbounded[graph.units]
+        seconds += 5e-8 * is_cut.sum() + 5e-7 * is_bounded.sum()
         seconds += 2e-11 * factoring.n_bytes + gated * (factoring.seconds + 2e-6)
         self.setup_seconds = self.least_seconds + factoring.seconds + 1e-7 * n_plain
+        self.setup_seconds += 2 ** min(self._bits, 900) * calls.shared_seconds
+        if calls.mixed_seconds:  # They read whole rows of features.
+            self._size += polynomial.layout.n_features
+            seconds += calls.mixed_seconds + 3e-9 * polynomial.layout.n_features
         self.row_seconds = 2 ** min(self._bits, 900) * seconds + 5e-9 * n_plain
         self.n_bytes = factoring.n_bytes + 64.0 * max(self._size, _CHUNK)
+        if len(self._unsolved):
+            self.row_seconds = np.inf
 
     def __str__(self) -> str:
+        if len(self._unsolved):
+            return f"an integral over {self._layout.name_units(self._unsolved)} with no closed form"
         if not len(self._listed):
             factoring = f", with a matrix of {len(self._joint):,} Gaussian units"
             return "a closed form" + factoring * bool(len(self._joint))
@@ -123,22 +140,23 @@ class Enumeration:
         layer = Layer(weights, self._independent, self._joint, self._factoring.is_sparse)
         # Beside a wide layer, overflowing the cache costs less than having few states at a time.
         at_once = max(_CHUNK // self._size, min(32, 8 * _CHUNK // self._size), 1)
-        return Listing(weights, self._listed, layer, at_once)
+        return Listing(weights, self._listed, layer, at_once, self.calls)
 
 
-def _choose_layer(polynomial: Polynomial, graph: Graph) -> tuple[Array, Array]:
-    """The Gaussian vertices and many finite ones with no neighbour in the layer.
+def _choose_layer(polynomial: Polynomial, graph: Graph, is_read: Array) -> tuple[Array, Array]:
+    """The continuous vertices and many finite ones with no neighbour in the layer.
 
-    Also returns the Gaussian vertices that are coupled to each other.
+    Finite ones that tables or functions read stay out of it. Also returns the continuous vertices
+    that are coupled to each other.
     """
-    gaussian = graph.n_states == 0
-    beside_gaussians = graph.matrix() @ gaussian if gaussian.any() else gaussian
-    eligible = ~(gaussian | beside_gaussians | polynomial.derived(_in_tables)[graph.units])
+    real = graph.n_states == 0
+    beside_reals = graph.matrix() @ real if real.any() else real
+    eligible = ~(real | beside_reals | is_read | polynomial.derived(_in_tables)[graph.units])
     (candidates,) = eligible.nonzero()
     # Few neighbours and many states make a unit most worth summing out.
     loss = graph.degrees[candidates] / np.log2(np.maximum(graph.n_states[candidates], 2))
     chosen = graph.independent_set(candidates[np.argsort(loss, kind="stable")])
-    return gaussian | chosen, gaussian & beside_gaussians
+    return real | chosen, real & beside_reals
 
 
 def _in_tables(polynomial: Polynomial) -> Array:

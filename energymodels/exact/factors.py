@@ -1,5 +1,6 @@
 """The finite units of a polynomial as a factor graph: a table of log-weights on each clique."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,34 +36,42 @@ class Cliques(NamedTuple):
 
 
 class Factors:
-    """Products over the same units add into one table. Those with a Gaussian unit are left out.
+    """Products over the same units add into one table. Those with a continuous unit are left out.
 
     Single features are left out too. States are numbered unit by unit from `first_state`, and in
-    state s the feature `feature_of[s]` is `value_of[s]` and the unit's others are 0.
+    state s the feature `feature_of[s]` is `value_of[s]`. The unit's other features are 0, but for
+    x in a kind that has it beside its indicators.
     """
 
     def __init__(self, polynomial: Polynomial) -> None:
         self._polynomial, layout = polynomial, polynomial.layout
         self.first_state = offsets(layout.n_states)
-        self.feature_of, self.value_of = _state_features(layout)
-        entries = (self.value_of, (self.feature_of, np.arange(len(self.value_of))))
+        self.feature_of, self.value_of, self._x_of = _state_features(layout)
+        self._first_of = layout.first_feature.repeat(layout.n_states)
+        self._has_x = any(group.first_indicator for group in layout.groups)
+        places = np.append(self.feature_of, self._first_of), np.tile(np.arange(len(self._x_of)), 2)
+        entries = (np.append(self.value_of, self._x_of), places)
         self._statistics = sparse.csr_array(entries, (layout.n_features, len(self.value_of)))
         self._statistics.eliminate_zeros()
         blocks, self.n_values = [], polynomial.n_coefficients
         links: list[tuple[Array, Array, Array]] = []
         for order in polynomial.monomials:
             blocks.append(self._tabulate(order, links))
-        self.blocks = blocks = blocks + lookups(polynomial)
+        self.blocks = blocks + lookups(polynomial)
+        self.cliques = self.cliques_with([])
+        cells, sources, factors = map(np.concatenate, zip(*links, strict=True))
+        shape = (self.n_values - polynomial.n_coefficients, polynomial.n_coefficients)
+        self._spread = sparse.coo_array((factors, (cells - shape[1], sources)), shape)
+
+    def cliques_with(self, further: list[Block]) -> Cliques:
+        blocks = self.blocks + further
         starts, units, strides = (
             np.concatenate([part.ravel() for part in parts], dtype=np.int64)
             for parts in zip(*blocks, strict=True)
         )
         lengths = np.concatenate([np.full(len(u), u.shape[1]) for _, u, _ in blocks])
-        pairs = blocks[0].units[:, 0].searchsorted(np.arange(layout.n_units + 1))
-        self.cliques = Cliques(starts, offsets(lengths), units, strides, pairs)
-        cells, sources, factors = map(np.concatenate, zip(*links, strict=True))
-        shape = (self.n_values - polynomial.n_coefficients, polynomial.n_coefficients)
-        self._spread = sparse.coo_array((factors, (cells - shape[1], sources)), shape)
+        pairs = blocks[0].units[:, 0].searchsorted(np.arange(self._polynomial.layout.n_units + 1))
+        return Cliques(starts, offsets(lengths), units, strides, pairs)
 
     def values(self, coefficients: Array) -> Array:
         """What `cliques` index: the coefficients, and then the tables of the products."""
@@ -74,6 +83,21 @@ class Factors:
         shifts = (self.first_state[units + 1] - counts.cumsum()).repeat(counts)
         return np.asarray(shifts + np.arange(len(shifts)))
 
+    def own(
+        self, fields_on: Callable[[Array], Array], states: Array | slice = slice(None)
+    ) -> Array:
+        """The log-weight that fields give to each of some states."""
+        own: Array = fields_on(self.feature_of[states]) * self.value_of[states]
+        if self._has_x:
+            own += fields_on(self._first_of[states]) * self._x_of[states]
+        return own
+
+    def write(self, features: Array, states: Array) -> None:
+        """Put rows of states into rows of features, which hold 0 for those units."""
+        if self._has_x:
+            np.put_along_axis(features, self._first_of[states], self._x_of[states], axis=1)
+        np.put_along_axis(features, self.feature_of[states], self.value_of[states], axis=1)
+
     def known_states(self, known: Array) -> Array:
         """The `state_numbers` of rows of features, if any clique needs them."""
         if self.cliques.pairs[-1] == len(self.cliques.starts):
@@ -82,9 +106,13 @@ class Factors:
 
     def means(self, states: Array, probabilities: Array) -> tuple[Array, Array]:
         """The features of whole units' states, and their means under rows of probabilities."""
-        features = self.feature_of[states]
+        features, terms = self.feature_of[states], probabilities * self.value_of[states]
+        if self._has_x:
+            mine = np.flatnonzero(self._x_of[states])
+            features = np.append(features, self._first_of[states[mine]])
+            terms = np.hstack([terms, probabilities[:, mine] * self._x_of[states[mine]]])
         (firsts,) = np.diff(features, prepend=-1).nonzero()
-        sums = np.add.reduceat(probabilities * self.value_of[states], firsts, axis=1)
+        sums = np.add.reduceat(terms, firsts, axis=1)
         return features[firsts], sums
 
     def moments(self, probabilities: Array) -> Array:
@@ -128,7 +156,7 @@ def lookups(polynomial: Polynomial) -> list[Block]:
 
 
 def product_cells(polynomial: Polynomial) -> float:
-    """The cells that tables of the longer products would have; inf if one has a Gaussian unit."""
+    """The cells that tables of the longer products would have; inf if one has a continuous unit."""
     layout, total = polynomial.layout, 0.0
     for order, features in polynomial.monomials.items():
         if order > 2:
@@ -146,15 +174,16 @@ def state_numbers(layout: Layout, features: Array) -> Array:
         if group.n_states:
             positions = group.positions(group.values(part))
             states[:, layout.units[group.name]] = positions.reshape(len(features), group.size)
-    return states
+    return states * ~layout.unknown_units(features)
 
 
-def _state_features(layout: Layout) -> tuple[Array, Array]:
-    features, factors = [np.zeros(0, np.intp)], [np.zeros(0)]
+def _state_features(layout: Layout) -> tuple[Array, Array, Array]:
+    features, values, xs = [np.zeros(0, np.intp)], [np.zeros(0)], [np.zeros(0)]
     for group in layout.groups:
         if group.levels is not None:
-            one_hot = group.width == group.n_states
-            first = layout.first_feature[layout.units[group.name], None]
+            one_hot = group.width >= group.n_states
+            first = layout.first_feature[layout.units[group.name], None] + group.first_indicator
             features.append((first + np.arange(group.n_states) * one_hot).ravel())
-            factors.append(np.tile(np.ones(group.width) if one_hot else group.levels, group.size))
-    return np.concatenate(features), np.concatenate(factors)
+            values.append(np.tile(np.ones(group.n_states) if one_hot else group.levels, group.size))
+            xs.append(np.tile(group.levels * group.first_indicator, group.size))
+    return np.concatenate(features), np.concatenate(values), np.concatenate(xs)

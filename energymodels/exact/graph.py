@@ -21,8 +21,12 @@ class Graph(NamedTuple):
     ends: Array
 
     @classmethod
-    def of(cls, polynomial: Polynomial) -> "Graph":
+    def of(cls, polynomial: Polynomial, extra: Any = None) -> "Graph":
+        """All the units, with the edges in a symmetric sparse matrix added to their own."""
         layout, adjacency = polynomial.layout, polynomial.adjacency
+        if extra is not None:
+            adjacency = sparse.triu(extra, 1, "csr") + adjacency
+            adjacency = adjacency + adjacency.T
         starts, ends = adjacency.indptr.astype(np.int64), np.asarray(adjacency.indices, np.int32)
         return cls(np.arange(layout.n_units), layout.n_states, starts, ends)
 

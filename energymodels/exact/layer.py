@@ -85,13 +85,7 @@ class Layer:
     def mode(self, expansion: Expansion) -> Array:
         field, best = expansion.field, np.empty_like(expansion.field)
         for group, part in self._kinds:
-            mine = _by_unit(field[:, part], group)
-            if group.levels is None:
-                x = group.values(group.mean(mine))
-            elif _has_two_values(group):
-                x = np.where(mine[..., 0] > 0, 1.0, group.setting)
-            else:
-                x = group.levels[mine.argmax(axis=2)]
+            x = group.mode(_by_unit(field[:, part], group))
             best[:, part] = group.statistics(x).reshape(len(field), -1)
         if len(self.joint):
             self._write_joint(best, self._precision(expansion).solve(field[:, self._values]))

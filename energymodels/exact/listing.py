@@ -6,10 +6,12 @@ chunk, so their share of the fields is computed once, and a state costs one addi
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from energymodels.exact.calls import OpenCalls
 from energymodels.exact.layer import Layer
 from energymodels.exact.odds import MOST_LOG_ODDS, Odds
 from energymodels.exact.remainder import Expansion
@@ -47,12 +49,13 @@ class Chunk(NamedTuple):
 
     def listed(self) -> Array:
         """The listed features of each state."""
-        both: Array = self.high[:, None] + self.low
-        return both.reshape(len(self.high) * len(self.low), self.low.shape[1])
+        return _sums_of(self.high, self.low)
 
 
 class Listing:
-    def __init__(self, weights: Weights, units: Array, layer: Layer, at_once: int) -> None:
+    def __init__(
+        self, weights: Weights, units: Array, layer: Layer, at_once: int, calls: OpenCalls
+    ) -> None:
         self._weights, self._units, self.layer, self._at_once = weights, units, layer, at_once
         layout = weights.polynomial.layout
         self._groups = [layout.groups[index] for index in layout.group_of[units]]
@@ -60,24 +63,44 @@ class Listing:
         self.features = np.array([f + i for f, group in spans for i in range(group.width)], np.intp)
         self._within = weights.block(self.features, self.features)
         self._onto = weights.block(self.features, layer.features)
+        # The shared calls are renumbered to read just the listed features.
+        place = np.full(layout.n_features + 1, -1)
+        place[self.features] = np.arange(len(self.features))
+        self._mixed, self._shared = (
+            calls.mixed,
+            [
+                run._replace(calls=replace(run.calls, features=place[run.calls.features]))
+                for run in calls.shared
+            ],
+        )
 
     def chunks(self, given: Given, may_factor: bool = False) -> Iterator[tuple[slice, Chunk]]:
         """Every row with every state. Factored chunks serve only `log_weights` and plain means."""
-        sizes = [group.n_states for group in self._groups]
+        sizes, coefficients = [group.n_states for group in self._groups], self._weights.coefficients
         n_low = int(np.searchsorted(np.cumprod(sizes, dtype=float), self._at_once, "right"))
         n_lows, n_highs = math.prod(sizes[:n_low]), math.prod(sizes[n_low:])
         low = self._digits(self.features_of(np.arange(n_lows), slice(n_low)))
-        odds = self._odds(given, low) if may_factor and n_lows >= _LEAST_FACTORED else None
+        may_factor &= n_lows >= _LEAST_FACTORED and not (self._shared or self._mixed)
+        odds = self._odds(given, low) if may_factor else None
         at_once = _FACTORED_AT_ONCE if odds else self._at_once // n_lows
         for batch in slices(n_highs, max(at_once, 2**17 // (1 + len(self.features)))):
             highs = self.features_of(np.arange(batch.start, batch.stop), slice(n_low, None))
             for part in slices(len(highs), at_once):
                 high, first = self._digits(highs[part]), (batch.start + part.start) * n_lows
+                listed = _sums_of(high.features, low.features) if self._shared else low.features
+                shared = sum(run.log_weights(listed, coefficients) for run in self._shared)
                 for rows in slices(len(given.known), at_once // len(high.features)):
-                    yield rows, self._chunk(given.take(rows), high, low, first, odds)
+                    chunk = self._chunk(given.take(rows), high, low, first, odds)
+                    if self._shared:
+                        chunk.expansion.constant.reshape(chunk.n_rows, -1)[...] += shared
+                    for run in self._mixed:
+                        chunk.expansion.constant[...] += run.log_weights(
+                            self.fill(chunk), coefficients
+                        )
+                    yield rows, chunk
 
     def at(self, given: Given, states: Array) -> Chunk:
-        """Every row with some numbered states."""
+        """Every row with some numbered states. The constants leave out function calls."""
         nothing = self._digits(np.zeros((1, len(self.features))))
         return self._chunk(given, self._digits(self.features_of(states)), nothing, 0, None)
 
@@ -122,6 +145,7 @@ class Listing:
             features = self.fill(chunk)
             features[:, self.layer.features] = means
             self._add_clique_sums(chunk, shares, features, sums)
+            self._add_call_sums(chunk, shares, features, sums)
         return sums
 
     def _add_clique_sums(self, chunk: Chunk, shares: Array, features: Array, sums: Array) -> None:
@@ -147,6 +171,15 @@ class Listing:
                     chunk.expansion, members[mine][joint].reshape(-1, 2)
                 )
                 found[:, mine] += _weighted(shares, cofactors * covariances)
+
+    def _add_call_sums(self, chunk: Chunk, shares: Array, features: Array, sums: Array) -> None:
+        if not (self._shared or self._mixed):
+            return
+        listed, coefficients = chunk.listed(), self._weights.coefficients
+        for row, whole in enumerate(features.reshape(*shares.shape, -1)):
+            for runs, read in [(self._shared, listed), (self._mixed, whole)]:
+                for run in runs:
+                    run.add_moments(sums[row], read, shares[row, :, None], coefficients)
 
     def _digits(self, features: Array) -> _Digits:
         constant = 0.5 * np.einsum("ij,ij->i", features @ self._within, features)
@@ -179,6 +212,11 @@ class Listing:
         if self.layer.remainder.is_empty:
             return chunk
         return chunk._replace(expansion=self.layer.remainder.add_to(expansion, self.fill(chunk)))
+
+
+def _sums_of(high: Array, low: Array) -> Array:
+    both: Array = high[:, None] + low
+    return both.reshape(len(high) * len(low), low.shape[1])
 
 
 def _weighted(shares: Array, values: Array) -> Array:

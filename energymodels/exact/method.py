@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from energymodels.exact.calls import OpenCalls
 from energymodels.exact.weights import Given, Weights
 from energymodels.numerics.arrays import Array
 
@@ -18,6 +19,8 @@ class Method(Protocol):
     setup_seconds: float
     row_seconds: float
     n_bytes: float
+    # It accounts for all of these but the settled ones.
+    calls: OpenCalls
 
     def solve(self, weights: Weights, given: Given, n_moments: int) -> tuple[Array, Array]:
         """Each row's log Z, −inf if it is impossible, and the means of what coefficients multiply.

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from energymodels.exact.calls import OpenCalls
 from energymodels.exact.elimination import Elimination
 from energymodels.exact.enumeration import Enumeration
 from energymodels.exact.factors import product_cells
@@ -72,7 +73,8 @@ class Solver:
 
     def moments(self) -> Array:
         """∂ log Z / ∂ coefficients, as (row, coefficient): the mean of each feature and each
-        product of the polynomial, and the expected number of cliques that read each table cell.
+        product of the polynomial, the expected number of cliques that read each table cell, and
+        the slopes in its functions' multipliers and operands.
         """
         polynomial, known = self._target.model.polynomial, ~np.isnan(self._target.known)
         log_z, moments = self._solve(polynomial.n_coefficients)
@@ -97,7 +99,7 @@ class Solver:
     def draws(self, count: int, rng: np.random.Generator) -> Iterator[tuple[int, slice, Array]]:
         """`count` independent draws for each row, in pieces: (row, which draws, features)."""
         coefficients = self._target.coefficients
-        if np.isinf(coefficients).any():
+        if self._target.model.polynomial.may_forbid(coefficients):
             self.solve_possible()
         for rows, method, weights, given in self._each_part(coefficients):
             for row, piece, features in method.draws(weights, given, count, rng):
@@ -132,11 +134,18 @@ class Solver:
         log_z, moments = np.empty(n_rows), np.empty((n_rows, n_moments))
         for rows, method, weights, given in self._each_part(self._target.coefficients):
             log_z[rows], moments[rows] = method.solve(weights, given, n_moments)
+            for run in method.calls.settled if n_moments > given.known.shape[1] else ():
+                for row, known in zip(rows, given.known, strict=True):
+                    run.add_moments(
+                        moments[row], known[None], np.ones((1, 1)), weights.coefficients
+                    )
         return log_z, moments
 
     def _each_part(self, coefficients: Array) -> Iterator[tuple[Array, Method, Weights, Given]]:
         if not (self.is_cheap or self._patient):
             self._plan(patient=True)
+        if self.seconds == np.inf:
+            raise TooCostlyError(f"an exact answer needs {self}. Use method='mcmc' for an estimate")
         if self._is_too_costly:
             whole = len(self._parts) == len(self._patterns) and self.seconds < 1e15
             raise TooCostlyError(
@@ -148,7 +157,10 @@ class Solver:
         weights = Weights(self._target.model.polynomial, coefficients)
         given = weights.given(self._target.known)
         for rows, method in self._parts:
-            yield rows, method, weights, given.take(rows) if len(self._parts) > 1 else given
+            mine = given.take(rows) if len(self._parts) > 1 else given
+            for run in method.calls.settled:
+                mine.constant[...] += run.log_weights(mine.known, coefficients)
+            yield rows, method, weights, mine
 
     def _check_possible(self, log_weights: Array) -> None:
         if np.isinf(log_weights).any():
@@ -177,11 +189,15 @@ class _Plans:
 
     def choose(self, free: Array, request: _Request, good_enough: float = 0.0) -> Method:
         graph, (n_rows, tabulates, patient) = self._graph.among(free), request
-        methods: list[Method] = [Enumeration(self._polynomial, graph)]
+        calls = OpenCalls(self._polynomial, free)
+        methods: list[Method] = [Enumeration(self._polynomial, graph, calls)]
         rival = _seconds(methods[0], n_rows)
+        tabulates &= calls.n_cells <= _MOST_PRODUCT_CELLS
         if rival > good_enough and tabulates and graph.size and graph.n_states.all():
+            if calls.n_cells:  # The polynomial's graph leaves out pairs in wide cliques.
+                graph = Graph.of(self._polynomial, calls.adjacency()).among(free)
             order = best_order(graph, rival / n_rows, n_rows, patient)
-            methods += [Elimination(graph, order)] if order else []
+            methods += [Elimination(graph, order, calls)] if order else []
 
         def rank(method: Method) -> tuple[bool, bool, float]:
             seconds = _seconds(method, n_rows)
@@ -192,7 +208,7 @@ class _Plans:
 
 
 def _seconds(method: Method, n_rows: int) -> float:
-    return method.setup_seconds + n_rows * method.row_seconds
+    return method.setup_seconds + n_rows * (method.row_seconds + method.calls.settled_seconds)
 
 
 def _can_tabulate(polynomial: Polynomial, known: Array) -> bool:

@@ -25,8 +25,14 @@ class Stack(NamedTuple):
 
 def stack_factors(polynomial: Polynomial, coefficients: Array, purpose: str) -> list[Stack]:
     """Every clique of finite units. `purpose` names what needs them, for an error."""
+    if polynomial.functions:
+        kind = next(iter(polynomial.functions)).formula.kind
+        raise ValueError(
+            f"{purpose} needs a table for every clique, and the term {kind} has too many states "
+            "for one, or reads continuous units"
+        )
     if (n_cells := polynomial.derived(product_cells)) == np.inf:
-        raise ValueError(f"{purpose} cannot take Gaussian units in a product of three or more")
+        raise ValueError(f"{purpose} cannot take continuous units in a product of three or more")
     _check_size(n_cells)
     factors = polynomial.derived(Factors)
     return stack_tables(factors.blocks, polynomial.layout.n_states, factors.values(coefficients))

@@ -26,7 +26,7 @@ class BeliefPropagation:
         if len(real := np.flatnonzero(target.free.any(axis=0) & (self._layout.n_states == 0))):
             raise ValueError(
                 f"belief_propagation needs finite units, and {self._layout.name_units(real)} are "
-                "Gaussian; give their values, or use method='mean_field'"
+                "continuous; give their values, or use method='mean_field'"
             )
         stacks = stack_factors(polynomial, target.coefficients, "belief_propagation")
         self._weights = Weights(polynomial, target.coefficients)
@@ -66,13 +66,10 @@ class BeliefPropagation:
         return constant + log_z, means, settled | np.isinf(log_z)
 
     def _own(self, known: Array) -> tuple[Array, Array]:
-        """What Gaussian units give, and each state's log-weight: −inf if another one is known."""
+        """What continuous units give, and each state's log-weight: −inf if another one is known."""
         factors, is_real = self._factors, self._layout.n_states[self._layout.unit_of] == 0
         given = self._weights.given(np.where(is_real, known, np.nan))
-        own, seen = (
-            given.fields_on(factors.feature_of) * factors.value_of,
-            known[:, factors.feature_of],
-        )
+        own, seen = factors.own(given.fields_on), known[:, factors.feature_of]
         own[~np.isnan(seen) & (seen != factors.value_of)] = -np.inf
         return given.constant, np.ascontiguousarray(own.T)
 

@@ -1,6 +1,7 @@
 """Chains at zero temperature, where each unit takes its best state given the rest."""
 
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -124,13 +125,14 @@ def report(chains: Chains, role: str) -> Array:
 
 
 def solve_gaussians(model: Model, states: Array, free: Array) -> None:
-    """Move each row's free Gaussian units to their joint minimum, by conjugate gradients.
+    """Move each row's free continuous units to their joint minimum, or with bounds a local one.
 
     Sweeps would approach it slowly where the units are tightly coupled, and only in float32.
     """
     from scipy.sparse.linalg import cg
 
     layout = model.layout
+    supports = np.reshape([group.support for group in layout.groups], (-1, 2))[layout.group_of]
     patterns, pattern_of = np.unique(free & (layout.n_states == 0), axis=0, return_inverse=True)
     for index, pattern in enumerate(patterns):
         if not pattern.any():
@@ -141,6 +143,11 @@ def solve_gaussians(model: Model, states: Array, free: Array) -> None:
             expansion = density.at(states[row : row + 1])
             linear, square = expansion.field.reshape(-1, 2).T
             cross = sparse.csr_array((expansion.cross[0], ends), (len(first), len(first)))
+            if not layout.is_gaussian[pattern].all():
+                hessian = -(cross + cross.T + sparse.diags_array(2 * square))
+                x = _descend_within(supports[pattern], hessian, linear, states[row, first])
+                states[row, first], states[row, first + 1] = x, x**2
+                continue
             # In units of their own standard deviations, the precision has a unit diagonal.
             scale = (-2 * square) ** -0.5
             cross = sparse.diags_array(scale) @ (cross + cross.T) @ sparse.diags_array(scale)
@@ -149,6 +156,27 @@ def solve_gaussians(model: Model, states: Array, free: Array) -> None:
                 rtol=1e-12, maxiter=_MOST_GRADIENT_STEPS,
             )  # fmt: skip
             states[row, first], states[row, first + 1] = x * scale, (x * scale) ** 2
+
+
+def _descend_within(supports: Array, hessian: Any, linear: Array, start: Array) -> Array:
+    """A local minimum of ½·xᵀ·hessian·x − linear·x, between each unit's bounds."""
+    from scipy.optimize import minimize
+
+    diagonal = hessian.diagonal()
+    scale = np.where(diagonal > 0, diagonal, 1) ** -0.5
+
+    def energy(step: Array) -> tuple[float, Array]:
+        # Measured from the start, so that small gains are not lost to rounding.
+        curve = hessian @ (move := step * scale)
+        return float(move @ (slope + curve / 2)), (slope + curve) * scale
+
+    slope, limits = hessian @ start - linear, (supports - start[:, None]) / scale[:, None]
+    options = {"ftol": 1e-15, "gtol": 1e-12, "maxiter": _MOST_GRADIENT_STEPS}
+    step = minimize(
+        energy, 0 * start, jac=True, bounds=limits, method="L-BFGS-B", options=options
+    ).x
+    x = np.select([step <= limits[:, 0], step >= limits[:, 1]], supports.T, start + step * scale)
+    return np.asarray(x.clip(*supports.T))
 
 
 def _count_steps(fractions: Array) -> int:

@@ -56,9 +56,12 @@ class Search:
                 f"{_MOST_FEATURES // n_features:,}"
             )
         weights, found = cold_weights(target.model), np.empty(target.known.shape)
+        # With only these units free, the energy has a single minimum.
+        layout, is_called = target.model.layout, target.model.polynomial.functions.units
+        is_settled = (layout.n_states == 1) | (layout.is_gaussian & ~is_called)
         for rows in slices(n_rows, _BATCH_FEATURES // (n_chains * n_features)):
             batch, count = target.with_known(target.known[rows]), rows.stop - rows.start
-            has_choices = (batch.free & (target.model.layout.n_states > 1)).any()
+            has_choices = (batch.free & ~is_settled).any()
             population = Population(batch, weights, n_chains if has_choices else 1, rng)
             if init is not None or not has_choices:
                 population.offer(batch.known if init is None else init[rows])

@@ -68,7 +68,7 @@ def _factors(model: Model) -> _Tables:
     polynomial, coefficients = model.polynomial, model.coefficients
     stacks = stack_factors(polynomial, coefficients, "write_uai")
     factors, constant = polynomial.derived(Factors), coefficients[polynomial.spans[0]]
-    own = np.split(coefficients[factors.feature_of] * factors.value_of, factors.first_state[1:])
+    own = np.split(factors.own(coefficients.take), factors.first_state[1:])
     tables = [(np.array([unit]), log_weights) for unit, log_weights in enumerate(own[:-1])]
     if not tables:
         return [(np.zeros(0, np.intp), constant)]

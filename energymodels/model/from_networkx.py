@@ -21,7 +21,7 @@ __all__ = ["from_networkx"]
 
 # Two ends and a weight.
 _Edge = tuple[Any, Any, Any]
-# What the nodes of one group share: its name, and their kind, states and `hidden`.
+# What the nodes of one group share: its name, and their kind, options and `hidden`.
 _Description = tuple[str, str, Any, bool]
 
 
@@ -29,10 +29,10 @@ def from_networkx(graph: "networkx.Graph", *, default_weight: float | None = Non
     """E = −Σ biasᵢ·xᵢ − Σ weightᵢⱼ·xᵢ·xⱼ, from node and edge attributes.
 
     Nodes become the spins "s" in node order, and keep their labels. The attributes `kind`
-    ("binary", "categorical", "gaussian"), `states` and `hidden` form further groups, named "b",
-    "c", "g", with "_hidden" added; a node that has a `kind` may also name its own `group`. Every
-    edge counts once, so parallel and opposite edges add. If no edge has a weight and there is no
-    `default_weight`, the weights are unset: zero, until `fit` initialises them.
+    (such as "binary" or "count"), its options (`states`, `most`) and `hidden` form further groups,
+    named by the kind's first letter, with "_hidden" added; a node that has a `kind` may also name
+    its own `group`. Every edge counts once, so parallel and opposite edges add. If no edge has a
+    weight and there is no `default_weight`, the weights are unset: zero, until `fit` starts them.
 
     >>> import networkx
     >>> graph = networkx.Graph([("a", "b", {"weight": 0.5})])
@@ -91,10 +91,10 @@ def _groups(graph: "networkx.Graph") -> list[Group]:
     members = members or {_describe(None, {}): []}
 
     groups: dict[str, Group] = {}
-    for (stem, kind, states, hidden), nodes in members.items():
+    for (stem, kind, shared, hidden), nodes in members.items():
         numbered = itertools.chain([stem], (f"{stem}{n}" for n in itertools.count(2)))
         name = next(name for name in numbered if name not in groups)
-        options: dict[str, Any] = {} if states is None else {"states": states}
+        options: dict[str, Any] = dict(shared)
         blank = UNITS[kind](name, len(nodes), hidden, **options)
         options |= {role: _node_values(graph.nodes, nodes, blank, role) for role in blank.params}
         groups[name] = UNITS[kind](name, len(nodes), hidden, labels=nodes, **options)
@@ -106,7 +106,8 @@ def _describe(node: Any, attributes: Mapping[str, Any]) -> _Description:
     kind = attributes.get("kind", "spin" if states is None else "categorical")
     if not isinstance(kind, str) or kind not in UNITS:
         raise unknown_name(f"the kind of node {node!r}", kind, UNITS)
-    if (kind == "categorical") == (states is None) or isinstance(states, set | frozenset):
+    is_misplaced = kind != "input" and (kind == "categorical") == (states is None)
+    if is_misplaced or isinstance(states, set | frozenset):
         raise ValueError(
             f"node {node!r} has kind={kind!r} and states={states!r}; "
             "categorical nodes need a count or a list of states, and others have none"
@@ -117,7 +118,12 @@ def _describe(node: Any, attributes: Mapping[str, Any]) -> _Description:
     # Graphs from elsewhere often use "group" for communities, and those must not split the spins.
     if "kind" in attributes:
         name = str(attributes.get("group", name))
-    return name, kind, tuple(states) if isinstance(states, Iterable) else states, bool(hidden)
+    options = tuple(
+        (key, tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else value)
+        for key in dict.fromkeys(["states", *UNITS[kind].option_names])
+        if (value := attributes.get(key)) is not None
+    )
+    return name, kind, options, bool(hidden)
 
 
 def _node_values(attributes: Mapping[Any, Any], nodes: list[Any], group: Group, role: str) -> Any:

@@ -19,7 +19,7 @@ class Layout:
 
     def __init__(self, groups: Iterable[Group]) -> None:
         self.groups = tuple(groups)
-        self.fits_int8 = all(0 < group.n_states <= 128 for group in self.groups)
+        self.fits_int8 = all(map(_fits_int8, self.groups))
         sizes = [group.size for group in self.groups]
         self._unit_starts = offsets(sizes)
         self.n_units = int(self._unit_starts[-1])
@@ -27,6 +27,8 @@ class Layout:
         self.group_of = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
         self.hidden = np.array([group.hidden for group in self.groups], bool)[self.group_of]
         self.n_states = np.array([group.n_states for group in self.groups], np.int32)[self.group_of]
+        self.is_gaussian = np.array([g.is_gaussian for g in self.groups], bool)[self.group_of]
+        self.is_unbounded = np.array([g.is_unbounded for g in self.groups], bool)[self.group_of]
         self.widths = np.array([group.width for group in self.groups], np.int32)[self.group_of]
         starts = offsets(self.widths)
         self.first_feature = starts[:-1]
@@ -77,6 +79,30 @@ class Layout:
         unknown: Array = np.isnan(features[..., self.first_feature])
         return unknown
 
+    def spell_out_powers(self, products: Array) -> tuple[Array, Array, Array]:
+        """Rewrite xᵏ as Σ levelᵏ·[x = level], for finite units that have x among their statistics.
+
+        From sorted rows of features: new rows, the row that each came from, and its factor.
+        """
+        rows, factors = np.arange(len(products)), np.ones(len(products))
+        for group in (group for group in self.groups if group.first_indicator):
+            firsts, levels = self.first_feature[self.units[group.name]], np.asarray(group.levels)
+            for column in range(1, products.shape[1]):
+                x = products[:, column]
+                repeats = (x == products[:, column - 1]) & np.isin(x, firsts)
+                counts = np.where(repeats, len(levels), 1)
+                source = np.repeat(np.arange(len(products)), counts)
+                states = np.arange(len(source)) - offsets(counts)[source]
+                products, rows, factors = products[source], rows[source], factors[source]
+                same = repeats[source, None] & (products == x[source, None])
+                products += same * (1 + states[:, None])
+                factors *= levels[states] ** same.sum(axis=1)
+        return products, rows, factors
+
     def _unit_name(self, unit: int) -> str:
         index = int(self.group_of[unit])
         return self.groups[index].unit_name(int(unit - self._unit_starts[index]))
+
+
+def _fits_int8(group: Group) -> bool:
+    return group.levels is not None and bool(np.isin(group.levels, np.arange(-128, 128)).all())

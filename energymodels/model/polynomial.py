@@ -233,6 +233,9 @@ class Polynomial:
     def _fold(self, products: _Sum) -> Iterator[tuple[int, _Sum]]:
         """Multiply out repeated units, and split the products by how many features are left."""
         layout, features = self.layout, _sort_rows(products.features)
+        if any(group.first_indicator for group in layout.groups):
+            features, rows, factors = layout.spell_out_powers(features)
+            products = _Sum(features, products.entries[rows], products.factors[rows] * factors)
         unit_of = np.append(layout.unit_of, [ZERO, ONE]).astype(np.int32)
         for left, right in itertools.pairwise(features.T):
             repeats = np.flatnonzero((unit_of[left] == unit_of[right]) & (left >= 0))

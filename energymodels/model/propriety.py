@@ -1,73 +1,123 @@
-"""Whether a model with Gaussian units can be normalised."""
+"""Whether a model with unbounded units can be normalised."""
 
 import itertools
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from energymodels.model.layout import Layout
 from energymodels.model.model import Model
 from energymodels.numerics.arrays import Array
 
 __all__ = ["NotNormalisableError", "check_normalisable"]
 
-# Up to this many two-state units that gate a precision matrix are tried in every setting.
-_MOST_GATES = 12
+# The units that gate a precision matrix are tried in every setting, if there are no more than this.
+_MOST_SETTINGS = 2**12
 # A pivot this small a share of its diagonal entry is rounding error.
 _SINGULAR = 1e-12
 
 
 class NotNormalisableError(ValueError):
-    """exp(−β·E) has no finite integral over the Gaussian units."""
+    """exp(−β·E) has no finite integral over the continuous units."""
 
 
 def check_normalisable(model: Model, free: Array, beta: float) -> None:
-    """Require a positive definite precision of the free Gaussian units, whatever the others are."""
+    """Require a positive definite precision of the free unbounded units, whatever the others are.
+
+    Units that keep to one side of a bound may also hold each other back, however strongly.
+    """
     layout = model.layout
-    units = np.flatnonzero(free & (layout.n_states == 0))
-    if not len(units):
-        return
-    if beta == 0:
+    units = np.flatnonzero(free & layout.is_unbounded)
+    if len(units) and beta == 0:
         raise NotNormalisableError(
-            f"beta is 0, where the Gaussian units {layout.name_units(units)} have no distribution; "
+            f"beta is 0, where the {_named(layout, units)} have no distribution; "
             "expected a beta above 0"
         )
+    units = units[~_vouched_for(model)[units]] if len(units) else units
+    if not len(units):
+        return
     rows, columns, values, gates = _precision_entries(model, units)
+    sides = np.array([np.isinf(g.support) @ [-1, 1] for g in layout.groups])[layout.group_of[units]]
+    helps = sides[rows] * sides[columns] * (rows != columns)
 
-    def precision(factors: Array) -> Any:
-        half = sparse.csc_array((values * factors, (rows, columns)), (len(units), len(units)))
+    def symmetric(entries: Array) -> Any:
+        half = sparse.csc_array((entries, (rows, columns)), (len(units), len(units)))
         return half + half.T
 
+    def suspects_in(entries: Array, slack: Array | None = None) -> Array:
+        matrix = symmetric(entries)
+        matrix = matrix if slack is None else matrix - sparse.diags_array(slack)
+        if len(found := _indefinite(matrix)) and helps.any():
+            signs = sparse.diags_array(sides, dtype=float)
+            helping = signs @ (signs @ symmetric(entries * abs(helps)) @ signs).maximum(0) @ signs
+            return _indefinite(matrix - helping)
+        return found
+
     is_gated: Any = (gates >= 0).any(axis=1)
-    # A bound for all settings: no gate exceeds 1 in size, and one on bits is never negative.
-    on_spins = np.isin(gates, layout.first_feature[_spins(model)]).any(axis=1)
-    harmful = is_gated & ((rows != columns) | (values < 0) | on_spins)
-    slack = abs(precision(harmful * np.sign(values))).sum(axis=1)
-    suspects = _indefinite(precision(~is_gated) - sparse.diags_array(slack))
+    # A bound for all settings, from how large each gate can be, and whether it can be negative.
+    least, size = (part[gates] for part in _extremes(layout))
+    keeps_sign = (least >= 0).all(axis=1)
+    harmless = keeps_sign & (np.where(rows == columns, 1, helps) * values > 0)
+    slack = symmetric(is_gated * ~harmless * abs(values) * size.prod(axis=1)).sum(axis=1)
+    suspects = suspects_in(values * ~is_gated, slack)
     if len(suspects) and is_gated.any():
-        gate_units = np.unique(layout.unit_of[gates[gates >= 0]])
-        if len(gate_units) > _MOST_GATES:
-            raise NotNormalisableError(
-                f"the terms that gate the Gaussian units {layout.name_units(units[suspects])} may "
-                "outweigh their own x²/2σ²; weaken those terms, or lower the units' scale"
-            )
-        features = np.ones(layout.n_features + 1)  # The last stands for no gate.
-        levels: list[Any] = [layout.groups[index].levels for index in layout.group_of[gate_units]]
-        for setting in itertools.product(*levels):
-            features[layout.first_feature[gate_units]] = setting
-            if len(suspects := _indefinite(precision(features[gates].prod(axis=1)))):
+        for features in _settings(layout, gates, units[suspects]):
+            if len(suspects := suspects_in(values * features[gates].prod(axis=1))):
                 break
     if len(suspects):
+        # Whether a quadratic has a minimum over an orthant is NP-hard to tell for sure.
+        verdict = "may not" if sides[suspects].any() else "cannot"
         raise NotNormalisableError(
-            f"the model cannot be normalised: the couplings of the Gaussian units "
-            f"{layout.name_units(units[suspects])} outweigh their own x²/2σ², so the energy has no "
+            f"the model {verdict} be normalised: the couplings of the "
+            f"{_named(layout, units[suspects])} outweigh their own x²/2σ², so the energy has no "
             "minimum; weaken those couplings, or lower the units' scale"
         )
 
 
-def _spins(model: Model) -> Array:
-    layout = model.layout
-    return np.array([group.setting < 0 for group in layout.groups])[layout.group_of]
+def _named(layout: Layout, units: Array) -> str:
+    kind = "Gaussian" if layout.is_gaussian[units].all() else "unbounded"
+    return f"{kind} units {layout.name_units(units)}"
+
+
+def _vouched_for(model: Model) -> Array:
+    """The units that a term promises to keep in check, or that a function may."""
+    vouched = model.polynomial.functions.units.copy()
+    for term in model.terms:
+        if getattr(term, "is_proper", False):
+            for selection in term.selections:
+                vouched[model.layout.units[selection.group.name]][selection.units] = True
+    return vouched
+
+
+def _extremes(layout: Layout) -> tuple[Array, Array]:
+    """Each finite feature's least value and greatest size. The last stands for no gate."""
+    least, size = np.zeros(layout.n_features + 1), np.ones(layout.n_features + 1)
+    for group in layout.groups:
+        if group.levels is not None and not group.state_shape:
+            x = layout.first_feature[layout.units[group.name]]
+            least[x], size[x] = group.levels[0], np.abs(group.levels).max()
+    return least, size
+
+
+def _settings(layout: Layout, gates: Array, suspects: Array) -> Iterator[Array]:
+    """The features, and a last 1 for no gate, in each joint state of the units that are gates."""
+    units = np.unique(layout.unit_of[gates[gates >= 0]])
+    if not 0 < math.prod(layout.n_states[units[:64]].tolist()) <= _MOST_SETTINGS:
+        raise NotNormalisableError(
+            f"the terms that gate the {_named(layout, suspects)} may "
+            "outweigh their own x²/2σ²; weaken those terms, or lower the units' scale"
+        )
+    features, groups = (
+        np.ones(layout.n_features + 1),
+        [layout.groups[i] for i in layout.group_of[units]],
+    )
+    for setting in itertools.product(*(g.statistics(np.asarray(g.levels)) for g in groups)):
+        for first, statistics in zip(layout.first_feature[units], setting, strict=True):
+            features[first : first + len(statistics)] = statistics
+        yield features
 
 
 def _precision_entries(model: Model, units: Array) -> tuple[Array, Array, Array, Array]:

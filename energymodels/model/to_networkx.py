@@ -19,8 +19,8 @@ def to_networkx(model: "Model") -> networkx.Graph:
     """One node for each unit and one edge for each pair that interacts.
 
     A node is its unit's label, or else (group name, *index). It has the attributes `group`, `kind`,
-    `hidden` and `bias`, and `states` or `scale` if its kind does. `weight` is the total coupling of
-    an edge; between categorical units it is an array whose axes follow the order of the nodes.
+    `hidden` and `bias`, and its kind's options and `scale`, if any. `weight` is the total coupling
+    of an edge; between categorical units it is an array whose axes follow the order of the nodes.
     If there are cliques that weights cannot express, `graph.graph["cliques"]` lists them.
     """
     polynomial, layout, nodes = model.polynomial, model.layout, _nodes(model)
@@ -31,9 +31,9 @@ def to_networkx(model: "Model") -> networkx.Graph:
     units = layout.unit_of[pairs]
     slots = pairs - layout.first_feature[units]
     has_states = np.array([bool(g.state_shape) for g in layout.groups], bool)[layout.group_of]
-    # A Gaussian unit's square is its second statistic, and no weight multiplies that.
+    # No weight multiplies a real unit's square, or a count's indicators.
     squared = ((slots > 0) & ~has_states[units]).any(axis=1)
-    tabular = has_states[units].any(axis=1)
+    tabular = has_states[units].any(axis=1) & ~squared
     plain = ~(squared | tabular)
     ends = (map(nodes.__getitem__, end.tolist()) for end in units[plain].T)
     graph.add_weighted_edges_from(zip(*ends, weights[plain].tolist(), strict=True))
@@ -42,7 +42,7 @@ def to_networkx(model: "Model") -> networkx.Graph:
     _, *higher = polynomial.cliques()
     cliques = {
         tuple(nodes[unit] for unit in dict.fromkeys(clique)): None
-        for block in (units[squared], *higher)
+        for block in (_reweighted(model), units[squared], *higher)
         for clique in block.tolist()
     }
     if cliques:
@@ -61,13 +61,27 @@ def _add_nodes(graph: networkx.Graph, nodes: list[Any], model: "Model") -> None:
         graph.add_nodes_from(
             (node, shared | {"bias": bias}) for node, bias in zip(members, biases, strict=True)
         )
+        if group.levels is not None:
+            continue
+        scales = np.full(group.size, np.inf)
         if "scale" in group.params:
             scale = model.parameters[model.parameter_names(group)["scale"]]
             scales = np.broadcast_to(scale, group.shape).ravel()
-            for node, sigma, square in zip(members, scales.tolist(), fields[:, 1], strict=True):
+        for node, sigma, square in zip(members, scales.tolist(), fields[:, 1], strict=True):
+            if "scale" in group.params:
                 graph.nodes[node]["scale"] = sigma
-                if not np.isclose(square, -0.5 / sigma**2, rtol=1e-12, atol=0):
-                    graph.add_edge(node, node, weight=float(square + 0.5 / sigma**2))
+            if not np.isclose(square, -0.5 / sigma**2, rtol=1e-12, atol=0):
+                graph.add_edge(node, node, weight=float(square + 0.5 / sigma**2))
+
+
+def _reweighted(model: "Model") -> Array:
+    """As cliques, the numeric finite units whose single states have weights from terms."""
+    layout, found = model.layout, [np.zeros(0, np.intp)]
+    for group, fields in layout.by_group(model.coefficients[model.polynomial.spans[1]]):
+        if group.first_indicator:
+            differs = (fields != group.base_field())[..., group.first_indicator :].any(axis=-1)
+            found.append(layout.units[group.name].start + np.flatnonzero(differs))
+    return np.concatenate(found)[:, None]
 
 
 def _add_weight_arrays(

@@ -1,5 +1,8 @@
 """Whether chains agree, and how many independent draws they are worth."""
 
+import math
+from collections.abc import Iterable
+
 import numpy as np
 
 from energymodels.model.layout import Layout
@@ -23,24 +26,12 @@ def r_hat_of_means(layout: Layout, means: Array) -> Array:
 
 def variances(layout: Layout, means: Array) -> Array:
     """Each feature's variance, which its mean implies. A real unit's x² gets 0."""
-    total = np.zeros_like(means)
-    for group, mean in layout.by_group(means):
-        if not group.n_states:
-            # float32 has rounded x², so a tiny difference is no variance at all.
-            spread = mean[..., 1] - mean[..., 0] ** 2
-            spread = np.stack([spread * (spread > 3e-7 * mean[..., 1]), 0 * spread], axis=-1)
-        else:
-            spread = (1 - mean) * (mean - (0 if group.state_shape else group.setting))
-        total[..., layout.features[group.name]] = spread.reshape(*means.shape[:-1], -1)
-    return total
+    return _joined(means, (group.variances(mean) for group, mean in layout.by_group(means)))
 
 
 def ranges(layout: Layout, means: Array) -> Array:
     """How far each feature moves as a probability moves by 1; for reals, two deviations."""
-    spread = 2 * np.sqrt(variances(layout, means).clip(min=0))
-    for group in layout.groups:
-        if group.n_states:
-            spread[..., layout.features[group.name]] = 1 if group.state_shape else 1 - group.setting
+    spread = _joined(means, (group.ranges(mean) for group, mean in layout.by_group(means)))
     return np.where(spread > 0, spread, np.inf)
 
 
@@ -60,6 +51,12 @@ def effective_size(series: Array) -> Array:
     time = 2 * np.maximum(np.minimum.accumulate(pairs), 0).sum(axis=0) - 1
     count = n_runs * length
     return np.asarray(count / np.where(pooled > 0, np.maximum(time, 1 / np.log10(count + 10)), 1))
+
+
+def _joined(like: Array, parts: Iterable[Array]) -> Array:
+    leading = like.shape[:-1]
+    flat = (part.reshape(*leading, math.prod(part.shape[len(leading) :])) for part in parts)
+    return np.concatenate([like[..., :0], *flat], axis=-1)
 
 
 def _halves(series: Array) -> Array:

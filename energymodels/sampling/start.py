@@ -38,10 +38,10 @@ def new_chains(
 
 
 def dispersed_reference(target: Target) -> Array:
-    """Fields under which finite units are uniform, and Gaussian ones feel only their own energy."""
+    """Fields under which bounded units are uniform, and the others feel only their own energy."""
     layout = target.model.layout
     reference = np.zeros(layout.n_features)
-    first = layout.first_feature[layout.n_states == 0]
+    first = layout.first_feature[layout.is_unbounded]
     linear, square = target.coefficients[np.array([first, first + 1])]
     reference[first], reference[first + 1] = (
         linear * (square < 0),

@@ -1,8 +1,8 @@
 """The contract between the sweep and the compiled functions of a kind of unit.
 
-A unit kernel is `f(field, value, stream, count, setting)`. It handles `count` independent units.
+A unit kernel is `f(field, value, stream, count, settings)`. It handles `count` independent units.
 Statistic j of unit i is `value[j * PIECE + i]` and its natural parameter is `field[j * PIECE + i]`.
-It may run on past `count` to the end of a vector. `setting` is the group's own constant.
+It may run on past `count` to the end of a vector. `settings` points to the group's own constants.
 """
 
 from collections.abc import Callable
@@ -23,23 +23,23 @@ PIECE = 512
 MOVE_CHANCE = 0.9
 
 _FLOATS = types.CPointer(types.float32)
-_SIGNATURE = types.void(_FLOATS, _FLOATS, types.CPointer(types.uint32), types.int64, types.float32)
+_SIGNATURE = types.void(_FLOATS, _FLOATS, types.CPointer(types.uint32), types.int64, _FLOATS)
 
 
-def unit_kernel(function: Callable[[Any, Any, Any, int, float], None]) -> Callback:
+def unit_kernel(function: Callable[[Any, Any, Any, int, Any], None]) -> Callback:
     return Callback(function, _SIGNATURE)
 
 
-@primitive(lambda address, field, value, streams, stream_at, count, setting: types.none)
+@primitive(lambda address, field, value, streams, stream_at, count, settings, at: types.none)
 def call_unit_kernel(call: Any) -> None:
-    """`call_unit_kernel(address, field, value, streams, stream_offset, count, setting)`."""
+    """`call_unit_kernel(address, field, value, streams, offset, count, settings, offset)`."""
     start = ir.IntType(64)(0)
     arguments = [
         call.address(1, ir.FloatType(), start),
         call.address(2, ir.FloatType(), start),
         call.address(3, ir.IntType(32)),
         call.operand(5, types.int64),
-        call.operand(6, types.float32),
+        call.address(6, ir.FloatType()),
     ]
     shape = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
     call.builder.call(call.builder.inttoptr(call.values[0], shape.as_pointer()), arguments)

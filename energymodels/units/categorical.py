@@ -7,80 +7,11 @@ import numpy as np
 
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.checks import as_count, listing
-from energymodels.numerics.functions import exp, maximum, minimum
-from energymodels.numerics.jit import inline
-from energymodels.numerics.streams import uniform
-from energymodels.numerics.vectors import WIDTH, Vector, fma, load, splat, store, where
 from energymodels.parameters import ParamLike
-from energymodels.units._unit_kernels import MOVE_CHANCE, PIECE, unit_kernel
+from energymodels.units._one_hot_kernels import one_hot_kernels
 from energymodels.units.group import ZERO, Group
 
-__all__ = ["Categorical"]
-
-
-@inline
-def _store_weights(field: Any, value: Any, i: int, n_states: int) -> Vector:
-    """Write each state's unnormalised probability, and return their sum."""
-    top, total = load(field, i), splat(0.0)
-    for state in range(1, n_states):
-        top = maximum(top, load(field, state * PIECE + i))
-    for state in range(n_states):
-        weight = exp(load(field, state * PIECE + i) - top)
-        store(value, state * PIECE + i, weight)
-        total += weight
-    return total
-
-
-@unit_kernel
-def _gibbs(field: Any, value: Any, stream: Any, count: int, n_states: float) -> None:
-    for i in range(0, count, WIDTH):
-        target = _store_weights(field, value, i, int(n_states)) * uniform(stream)
-        below = splat(0.0)
-        for state in range(int(n_states)):
-            above = below + load(value, state * PIECE + i)
-            store(value, state * PIECE + i, where((below < target) & (target <= above), 1.0, 0.0))
-            below = above
-
-
-@unit_kernel
-def _metropolis(field: Any, value: Any, stream: Any, count: int, n_states: float) -> None:
-    for i in range(0, count, WIDTH):
-        old, old_field = splat(0.0), splat(0.0)
-        for state in range(int(n_states)):
-            active = load(value, state * PIECE + i)
-            old = fma(active, state, old)
-            old_field = fma(active, load(field, state * PIECE + i), old_field)
-        # One of the other states, each as likely as the rest.
-        rank = uniform(stream) * (n_states - 1)
-        new, new_field = splat(0.0), load(field, i)
-        for state in range(1, int(n_states)):
-            reached = rank >= where(old < state, state - 1, where(old == state, n_states, state))
-            new = where(reached, state, new)
-            new_field = where(reached, load(field, state * PIECE + i), new_field)
-        accepted = uniform(stream) < MOVE_CHANCE * exp(minimum(new_field - old_field, 0.0))
-        new = where(accepted, new, old)
-        for state in range(int(n_states)):
-            store(value, state * PIECE + i, where(new == state, 1.0, 0.0))
-
-
-@unit_kernel
-def _mean(field: Any, value: Any, stream: Any, count: int, n_states: float) -> None:
-    for i in range(0, count, WIDTH):
-        share = 1.0 / _store_weights(field, value, i, int(n_states))
-        for state in range(int(n_states)):
-            store(value, state * PIECE + i, load(value, state * PIECE + i) * share)
-
-
-@unit_kernel
-def _mode(field: Any, value: Any, stream: Any, count: int, n_states: float) -> None:
-    for i in range(0, count, WIDTH):
-        best, top = splat(0.0), load(field, i)
-        for state in range(1, int(n_states)):
-            pull = load(field, state * PIECE + i)
-            wins = (pull > top) | ((pull == top) & (load(value, state * PIECE + i) > 0.5))
-            best, top = where(wins, state, best), maximum(pull, top)
-        for state in range(int(n_states)):
-            store(value, state * PIECE + i, where(best == state, 1.0, 0.0))
+__all__ = ["Categorical", "draw_state", "log_sum_exp"]
 
 
 class Categorical(Group):
@@ -94,7 +25,8 @@ class Categorical(Group):
     """
 
     kind = "categorical"
-    kernels: ClassVar = {"gibbs": _gibbs, "metropolis": _metropolis, "mean": _mean, "mode": _mode}
+    kernels: ClassVar = one_hot_kernels(0)
+    option_names = ("states",)
 
     def __init__(
         self,
@@ -125,9 +57,6 @@ class Categorical(Group):
         self.setting = float(self.width)
         super().__init__(name, shape, hidden, bias, labels=labels)
         self.levels = np.arange(self.width, dtype=np.float64)
-
-    def options(self) -> dict[str, Any]:
-        return {"states": self.states}
 
     def energy(self, x: Array, params: Mapping[str, Array]) -> Array:
         bias = np.broadcast_to(params["bias"], (*x.shape, self.width))
@@ -175,20 +104,31 @@ class Categorical(Group):
         return np.where(first == second, first, ZERO)
 
     def log_normaliser(self, field: Array) -> Array:
-        top = field.max(axis=-1)
-        total: Array = top + np.log(np.exp(field - top[..., None]).sum(axis=-1))
-        return total
+        return log_sum_exp(field)
 
     def mean(self, field: Array) -> Array:
         mean: Array = np.exp(field - self.log_normaliser(field)[..., None])
         return mean
+
+    def mode(self, field: Array) -> Array:
+        return np.asarray(field.argmax(axis=-1), np.float64)
 
     def field_for(self, mean: Array, count: float) -> Array:
         field: Array = np.log((mean * count + 1 / self.width) / (count + 1))
         return field
 
     def draw(self, field: Array, rng: np.random.Generator) -> Array:
-        return np.asarray(np.argmax(field + rng.gumbel(size=field.shape), axis=-1), np.float64)
+        return draw_state(field, rng).astype(np.float64)
+
+
+def log_sum_exp(log_weights: Array) -> Array:
+    top = log_weights.max(axis=-1)
+    total: Array = top + np.log(np.exp(log_weights - top[..., None]).sum(axis=-1))
+    return total
+
+
+def draw_state(log_weights: Array, rng: np.random.Generator) -> Array:
+    return np.asarray(np.argmax(log_weights + rng.gumbel(size=log_weights.shape), axis=-1))
 
 
 def _keeping_tuples(values: Any) -> Array:

@@ -15,14 +15,14 @@ __all__ = ["FLIP_THRESHOLDS"]
 
 
 @unit_kernel
-def _gibbs(field: Any, value: Any, stream: Any, count: int, setting: float) -> None:
+def _gibbs(field: Any, value: Any, stream: Any, count: int, settings: Any) -> None:
     for i in range(0, count, WIDTH):
         u = uniform(stream)
         store(value, i, log(u / (1.0 - u)))
 
 
 @unit_kernel
-def _metropolis(field: Any, value: Any, stream: Any, count: int, setting: float) -> None:
+def _metropolis(field: Any, value: Any, stream: Any, count: int, settings: Any) -> None:
     for i in range(0, count, WIDTH):
         u = uniform(stream) * (1 / MOVE_CHANCE)
         store(value, i, where(u < 1.0, log(u), math.inf))

@@ -3,7 +3,7 @@
 import abc
 import functools
 import math
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,9 +13,11 @@ from energymodels.numerics.checks import as_count, as_floats, by_label, listing,
 from energymodels.numerics.jit import Callback
 from energymodels.parameters import Parametrised, ParamLike, as_param
 
-__all__ = ["MAX_UNITS", "ONE", "ZERO", "Group", "Selection", "as_selection"]
+__all__ = ["LARGEST_VALUE", "MAX_UNITS", "ONE", "ZERO", "Group", "Selection", "as_selection"]
 
 MAX_UNITS = 10**8
+# x² must fit in float32 with room for sums.
+LARGEST_VALUE = 1e15
 
 # The products of two statistics of one unit that are no statistic.
 ONE, ZERO = -1, -2
@@ -32,6 +34,8 @@ class Group(Parametrised):
     kind: ClassVar[str]
     # Compiled functions by role: "gibbs" and "metropolis" move units, "mean" averages them.
     kernels: ClassVar[Mapping[str, Callback]]
+    # The attributes that hold the arguments particular to this kind.
+    option_names: ClassVar[tuple[str, ...]] = ()
     width = 1
     # What a finite unit's values are, in order; None for a continuous unit.
     levels: Array | None = None
@@ -43,7 +47,7 @@ class Group(Parametrised):
     state_shape: tuple[int, ...] = ()
     # Whether users write labels in place of numbers.
     has_state_labels = False
-    # The constant that `kernels` receive.
+    # The lower value of a two-state unit, or the number of states of a categorical one.
     setting = 0.0
 
     def __init__(
@@ -102,7 +106,11 @@ class Group(Parametrised):
 
     def options(self) -> dict[str, Any]:
         """The arguments particular to this kind, parameters aside."""
-        return {}
+        return {name: getattr(self, name) for name in self.option_names}
+
+    def settings(self) -> Sequence[float]:
+        """The constants that `kernels` receive."""
+        return [self.setting]
 
     def unit_name(self, unit: int) -> str:
         if self.labels is not None:
@@ -114,6 +122,15 @@ class Group(Parametrised):
     def n_states(self) -> int:
         """How many values a unit has; 0 if it is continuous."""
         return 0 if self.levels is None else len(self.levels)
+
+    @property
+    def is_unbounded(self) -> bool:
+        return self.levels is None and math.isinf(self.support[1] - self.support[0])
+
+    @property
+    def is_gaussian(self) -> bool:
+        """Whether a unit takes every real number."""
+        return self.levels is None and all(map(math.isinf, self.support))
 
     def param_shape(self, role: str) -> tuple[int, ...]:
         return self.shape + self.state_shape
@@ -162,6 +179,18 @@ class Group(Parametrised):
     def indicators(self) -> list[tuple[int, int, float]]:
         """[x is in state a] = Σ factor · statistic, as triples (a, statistic or `ONE`, factor)."""
         return [(state, state, 1.0) for state in range(self.width)]
+
+    def variances(self, mean: Array) -> Array:
+        """Each statistic's variance as far as the means imply it, and otherwise 0."""
+        return np.asarray(mean * (1 - mean))
+
+    def ranges(self, mean: Array) -> Array:
+        """How far each statistic moves as a probability moves by 1; for x, two deviations."""
+        return np.ones(mean.shape)
+
+    def mode(self, field: Array) -> Array:
+        """The most probable value under a field."""
+        raise NotImplementedError
 
     @abc.abstractmethod
     def allows(self, x: Array, probabilities: bool) -> Array:

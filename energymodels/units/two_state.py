@@ -15,7 +15,8 @@ __all__ = ["Binary", "Spin"]
 
 
 @unit_kernel
-def _gibbs(field: Any, value: Any, stream: Any, count: int, lower: float) -> None:
+def _gibbs(field: Any, value: Any, stream: Any, count: int, settings: Any) -> None:
+    lower = settings[0]
     for i in range(0, count, WIDTH):
         log_odds = load(field, i) * (1 - lower)
         odds = exp(0.0 - abs(log_odds))
@@ -26,7 +27,8 @@ def _gibbs(field: Any, value: Any, stream: Any, count: int, lower: float) -> Non
 
 
 @unit_kernel
-def _metropolis(field: Any, value: Any, stream: Any, count: int, lower: float) -> None:
+def _metropolis(field: Any, value: Any, stream: Any, count: int, settings: Any) -> None:
+    lower = settings[0]
     for i in range(0, count, WIDTH):
         old = load(value, i)
         new = (1 + lower) - old
@@ -35,13 +37,15 @@ def _metropolis(field: Any, value: Any, stream: Any, count: int, lower: float) -
 
 
 @unit_kernel
-def _mean(field: Any, value: Any, stream: Any, count: int, lower: float) -> None:
+def _mean(field: Any, value: Any, stream: Any, count: int, settings: Any) -> None:
+    lower = settings[0]
     for i in range(0, count, WIDTH):
         store(value, i, fma(sigmoid(load(field, i) * (1 - lower)), 1 - lower, lower))
 
 
 @unit_kernel
-def _mode(field: Any, value: Any, stream: Any, count: int, lower: float) -> None:
+def _mode(field: Any, value: Any, stream: Any, count: int, settings: Any) -> None:
+    lower = settings[0]
     for i in range(0, count, WIDTH):
         pull = load(field, i)
         stays_up = (pull == 0.0) & (load(value, i) > 0.5)
@@ -81,6 +85,15 @@ class _TwoState(Group):
     def mean(self, field: Array) -> Array:
         upper: Array = np.exp(field - self.log_normaliser(field)[..., None])
         return self.setting + self._gap * upper
+
+    def variances(self, mean: Array) -> Array:
+        return np.asarray((1 - mean) * (mean - self.setting))
+
+    def ranges(self, mean: Array) -> Array:
+        return np.full(mean.shape, self._gap)
+
+    def mode(self, field: Array) -> Array:
+        return np.where(field[..., 0] > 0, 1.0, self.setting)
 
     def field_for(self, mean: Array, count: float) -> Array:
         upper = (self.marginal(mean) * count + 0.5) / (count + 1)
