@@ -129,7 +129,7 @@ def test_belief_propagation_detects_impossible_evidence():
 
 
 def test_belief_propagation_refuses_free_gaussian_units():
-    with pytest.raises(ValueError, match=r"x\[0\] are Gaussian"):
+    with pytest.raises(ValueError, match=r"x\[0\] are continuous"):
         approximate(Target.of(em.Model(em.Gaussian("x", 1))), "belief_propagation")
 
 
