@@ -1,3 +1,5 @@
 """Public names."""
 
-__all__: list[str] = []
+from energymodels.inference.schedules import anneal, anneal_pairs
+
+__all__ = ["anneal", "anneal_pairs"]

@@ -1,0 +1,69 @@
+"""Annealing straight from a matrix of weights, for jobs that take less time than a plan does."""
+
+import numpy as np
+
+from energymodels.engine._flip_kernels import FLIP_PANEL, FlipScratch, run_flips
+from energymodels.engine._matrix_kernels import MASK_BITS
+from energymodels.engine._sweep_kernels import BUNDLE, Tiles
+from energymodels.engine.chains import NO_OUTPUTS
+from energymodels.engine.ordering import LINE
+from energymodels.engine.threads import run_sweeps_in_parts
+from energymodels.numerics.arrays import Array, aligned_zeros, round_up
+from energymodels.numerics.streams import new_streams
+from energymodels.numerics.vectors import WIDTH
+from energymodels.units.flips import FLIP_THRESHOLDS
+
+__all__ = ["anneal_matrix", "matrix_cycles"]
+
+_NO_READOUT = np.zeros((0, 3), np.int64)
+_NO_CLAMPS = np.zeros((0, 0), np.float32)
+_NO_SCORES = np.zeros((0, 3, WIDTH))
+
+
+def matrix_cycles(n_units: int) -> float:
+    """Roughly the processor cycles for one chain's sweep, if a quarter of the units flip."""
+    return n_units * (6 + n_units / 100) + 60
+
+
+def anneal_matrix(
+    bias: Array,
+    pairs: Array,
+    weight: Array,
+    states: Array,
+    lower: float,
+    move: str,
+    schedule: Array,
+    rng: np.random.Generator,
+) -> Array:
+    """`states`, as (chain, unit) with the values `lower` and 1, after sweeps along `schedule`."""
+    n_chains, n_units = states.shape
+    stride = round_up(n_units, FLIP_PANEL) + LINE
+    matrix = aligned_zeros((n_units, stride))
+    half = np.bincount(pairs[0] * n_units + pairs[1], weight, n_units**2).reshape(n_units, n_units)
+    matrix[:, :n_units] = half + half.T
+    fields, sums, reference = aligned_zeros((3, stride))
+    fields[:n_units], sums[:n_units], sums[n_units:] = bias, 1 + lower, np.nan
+    state = aligned_zeros((n_chains, stride))
+    state[:, :n_units] = states
+    path = np.zeros((n_chains, 2, WIDTH), np.float32)
+    tiles = Tiles(1, state, new_streams(rng, n_chains), _NO_CLAMPS, reference, path, _NO_SCORES)
+    threshold = FLIP_THRESHOLDS[move].address
+
+    def run(part: int, chains: slice, sweeps: slice) -> None:
+        run_flips(
+            matrix, fields, _NO_READOUT, tiles, NO_OUTPUTS, _scratch(n_chains, stride), threshold,
+            sums, schedule, chains.start, chains.stop, sweeps.start, sweeps.stop,
+        )  # fmt: skip
+
+    run_sweeps_in_parts(run, n_chains, len(schedule), n_chains * matrix_cycles(n_units))
+    return state[:, :n_units].astype(np.int8)
+
+
+def _scratch(n_chains: int, stride: int) -> FlipScratch:
+    n_rows = min(n_chains, BUNDLE)
+    fields, changes = aligned_zeros((2, n_rows, stride))
+    masks = np.zeros(n_rows * (stride // MASK_BITS + 1), np.int64)
+    rest = aligned_zeros(FLIP_PANEL + WIDTH + 2 * WIDTH * WIDTH)
+    return FlipScratch(
+        fields, changes, masks, rest[:FLIP_PANEL], rest[FLIP_PANEL:], rest[FLIP_PANEL + WIDTH :]
+    )

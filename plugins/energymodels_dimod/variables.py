@@ -1,0 +1,44 @@
+"""A model's units as dimod's variables."""
+
+from collections.abc import Hashable
+from typing import Any, TypeAlias
+
+import dimod
+import numpy as np
+from numpy.typing import NDArray
+
+import energymodels as em
+
+__all__ = ["KINDS", "Array", "labels_of", "lower_value", "vartype_for"]
+
+Array: TypeAlias = NDArray[Any]
+
+KINDS: dict[Any, type[em.Spin] | type[em.Binary]] = {dimod.SPIN: em.Spin, dimod.BINARY: em.Binary}
+
+
+def labels_of(model: em.Model) -> list[Hashable]:
+    """The nodes of `model.graph()`: each unit's label, or else (group name, *index)."""
+    places: list[Hashable] = []
+    labels: list[Hashable] = []
+    for group in model.groups.values():
+        own = [(group.name, *index) for index in np.ndindex(group.shape)]
+        places += own
+        labels += group.labels or own
+    return labels if len(set(labels)) == len(labels) else places
+
+
+def vartype_for(model: em.Model, vartype: Any) -> Any:
+    """The vartype that was asked for, or else that of the model's units."""
+    if not isinstance(model, em.Model):
+        raise TypeError(f"model is a {type(model).__name__}; expected an em.Model")
+    for group in model.groups.values():
+        if not isinstance(group, em.Spin | em.Binary):
+            raise ValueError(f"the model has {group!r}; dimod takes only em.Spin and em.Binary")
+    if vartype is not None:
+        return dimod.as_vartype(vartype)
+    has_bits = any(isinstance(group, em.Binary) for group in model.groups.values())
+    return dimod.BINARY if has_bits else dimod.SPIN
+
+
+def lower_value(vartype: Any) -> int:
+    return -1 if vartype is dimod.SPIN else 0
