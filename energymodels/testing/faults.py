@@ -60,7 +60,9 @@ def _frozen_units(truth: Truth, values: Array) -> str | None:
     n_steps = len(values) * (values.shape[1] - 1)
     if n_steps < _OVERDUE:
         return None
-    still = [u for u in truth.finite + truth.real if (values[..., u] == values[:, :1, u]).all()]
+    still = [
+        u for u in truth.finite + truth.continuous if (values[..., u] == values[:, :1, u]).all()
+    ]
     frozen = [u for u in still if n_steps * _change_rate(truth, values, u) >= _OVERDUE]
     if not frozen:
         return None
@@ -72,7 +74,7 @@ def _frozen_units(truth: Truth, values: Array) -> str | None:
 
 def _change_rate(truth: Truth, values: Array, unit: int) -> float:
     """How often a Gibbs update would change a unit in these states."""
-    if unit in truth.real:
+    if unit in truth.continuous:
         return 1.0
     old, new, chances = _gibbs_moves(truth, values, unit)
     return float((chances * (new != old)[..., unit]).sum(axis=1).mean())

@@ -121,9 +121,9 @@ class Tallies:
         return self._of_draws(name, values, mean + half, variance + half)
 
     def _features(self) -> Iterator[tuple[int, str, Array]]:
-        """Each two-state unit's value, and whether a categorical unit is in each state."""
+        """Each numeric unit's value, or its bin's, and each categorical unit's indicators."""
         truth = self._truth
-        for unit in truth.finite:
+        for unit in truth.finite + truth.binned:
             name, x = truth.name_unit(unit), truth.values[:, unit]
             if not truth.groups[unit].state_shape:
                 yield unit, name, x

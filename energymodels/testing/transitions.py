@@ -47,7 +47,7 @@ class Transitions:
 
 def transitions_of(sampler: Any, truth: Truth, matrix_of: MatrixOf | None) -> Transitions | None:
     """The analysis of a user's matrix or of a built-in sweep; None if there is neither."""
-    is_small = not truth.real and len(truth.values) <= _MOST_STATES_UNASKED
+    is_small = not truth.continuous and len(truth.values) <= _MOST_STATES_UNASKED
     if matrix_of is not None:
         matrix = possible = _users_matrix(matrix_of, truth)
     elif type(sampler) not in (Gibbs, Metropolis) or not is_small:  # A subclass may move anyhow.
@@ -117,10 +117,10 @@ def _users_matrix(matrix_of: MatrixOf, truth: Truth) -> Array:
             f"transitions is a {type(matrix_of).__name__}; expected a function from all the "
             "allowed states to the matrix of their transition probabilities"
         )
-    if len(truth.real) or n > _MOST_STATES:
+    if truth.continuous or n > _MOST_STATES:
         raise ValueError(
-            f"transitions needs a model with no free Gaussian units and at most {_MOST_STATES:,} "
-            f"states, and this one has {len(truth.real)} and {n:,}; leave it out"
+            f"transitions needs a model with no free continuous units and at most {_MOST_STATES:,} "
+            f"states, and this one has {len(truth.continuous)} and {n:,}; leave it out"
         )
     matrix = as_floats("the result of transitions", matrix_of(as_state(truth.model, truth.values)))
     if matrix.shape != (n, n):

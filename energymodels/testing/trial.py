@@ -8,11 +8,12 @@ from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array
 from energymodels.sampling import Sampler, sample
 from energymodels.sampling.custom import InvalidStateError, unit_values
+from energymodels.testing.binned import truth_of
 from energymodels.testing.comparison import MANY_CHAINS
 from energymodels.testing.judgement import judge
 from energymodels.testing.report import Check
 from energymodels.testing.transitions import MatrixOf, Transitions, transitions_of
-from energymodels.testing.truth import Truth, as_state
+from energymodels.testing.truth import as_state
 
 __all__ = ["Trial"]
 
@@ -42,7 +43,7 @@ class Trial:
         rng: np.random.Generator,
     ) -> None:
         self._sampler, self._model, self._beta = sampler, target.model, target.beta
-        self.truths = [Truth(target, row) for row in range(len(target.known))]
+        self.truths = [truth_of(target, row) for row in range(len(target.known))]
         n_rows = len(self.truths)
         self._level, self._n_steps = level / n_rows, n_steps
         # For each row.

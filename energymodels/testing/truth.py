@@ -15,7 +15,7 @@ from energymodels.model.model import Model
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array
 
-__all__ = ["Draws", "Truth", "as_state"]
+__all__ = ["Draws", "Truth", "as_state", "check_limit"]
 
 _MOST_UNITS = 128
 _MOST_STATES = 2**16
@@ -47,7 +47,12 @@ class Truth:
         self.finite: list[int] = np.flatnonzero(free & (layout.n_states > 0)).tolist()
         self.real: list[int] = np.flatnonzero(free & (layout.n_states == 0)).tolist()
         self.sizes: list[int] = layout.n_states[self.finite].tolist()
-        _check_size(layout.n_units, math.prod(self.sizes[:_MOST_UNITS]), len(self.real))
+        # Free continuous units that have no normal law, and are left out of `real`.
+        self.binned: list[int] = []
+        check_limit(layout.n_units, "units", _MOST_UNITS)
+        check_limit(len(self.real), "free continuous units", _MOST_REALS)
+        most_states = min(_MOST_STATES, _MOST_PROBES // (len(self.real) + 1) ** 2)
+        check_limit(math.prod(self.sizes), "states of its free finite units", most_states)
         parts = layout.by_group(target.known[row])
         self.known = np.concatenate([[], *(group.values(part).ravel() for group, part in parts)])
 
@@ -58,11 +63,15 @@ class Truth:
         values = np.tile(np.nan_to_num(self.known), (len(codes), 1))
         for unit, size, stride in zip(self.finite, self.sizes, self.strides, strict=True):
             values[:, unit] = self.levels(unit)[codes // stride % size]
+        self._solve(target, row, values)
+
+    def _solve(self, target: Target, row: int, values: Array) -> None:
+        """Find the distribution, from a row of values for each finite state."""
         allowed = np.isfinite(self.energy(values))
         if not allowed.any():
             raise target.impossible(row)
         # A state's code counts all the combinations, and its number only the allowed ones.
-        self.values, self.codes = values[allowed], codes[allowed]
+        self.values, self.codes = values[allowed], np.flatnonzero(allowed)
         self.numbers = np.where(allowed, np.cumsum(allowed) - 1, -1)
 
         self.means, self.covariances = self._normal_laws()
@@ -73,6 +82,10 @@ class Truth:
         log_weights = np.linalg.slogdet(self.roots)[1] - self.energies
         weights = np.exp(log_weights - log_weights.max())
         self.probabilities = weights / weights.sum()
+
+    @property
+    def continuous(self) -> list[int]:
+        return self.real + self.binned
 
     def levels(self, unit: int) -> Array:
         levels: Array | None = self.groups[unit].levels
@@ -92,10 +105,22 @@ class Truth:
         return values
 
     def locate(self, values: Array) -> Draws:
+        return Draws(self.numbers[self.finite_codes(values)], values[..., self.real])
+
+    def finite_codes(self, values: Array) -> Array:
         codes = np.zeros(values.shape[:-1], np.intp)
         for unit, stride in zip(self.finite, self.strides, strict=True):
             codes += stride * self.groups[unit].positions(values[..., unit])
-        return Draws(self.numbers[codes], values[..., self.real])
+        return codes
+
+    def scales(self) -> Array:
+        """Each unit's own σ, or 1 if it has none."""
+        model, scales = self.model, np.ones(len(self.known))
+        for group in model.groups.values():
+            if name := model.parameter_names(group).get("scale"):
+                scale = np.broadcast_to(model.parameters[name], group.shape)
+                scales[model.layout.units[group.name]] = scale.flat
+        return scales
 
     def within(self, states: Array) -> "Truth":
         """The distribution given that the state is one of those in a mask."""
@@ -115,7 +140,7 @@ class Truth:
         names = []
         for name, span in self.model.layout.units.items():
             units = range(span.start, span.stop)
-            if any(unit in self.finite for unit in units):
+            if any(unit in self.finite + self.binned for unit in units):
                 shown = " ".join(self.name_value(unit, values[unit]) for unit in units)
                 names.append(f"{name} = [{shown}]" if len(units) > 1 else f"{name} = {shown}")
         return ", ".join(names)
@@ -126,11 +151,7 @@ class Truth:
         means, covariances = np.zeros((n, d)), np.zeros((n, d, d))
         if not d:
             return means, covariances
-        scales = np.zeros(len(self.known))
-        for group in (group for group in self.model.groups.values() if not group.n_states):
-            scale = self.model.parameters[self.model.parameter_names(group)["scale"]]
-            scales[self.model.layout.units[group.name]] = np.broadcast_to(scale, group.shape).flat
-        steps, axes = np.tile(scales[self.real], (n, 1)), np.eye(d)
+        steps, axes = np.tile(self.scales()[self.real], (n, 1)), np.eye(d)
 
         def probe(direction: Array) -> Array:
             values = self.values.copy()
@@ -168,15 +189,9 @@ def as_state(model: Model, values: Array) -> dict[str, Any]:
     return state
 
 
-def _check_size(n_units: int, n_states: int, n_reals: int) -> None:
-    most_states = min(_MOST_STATES, _MOST_PROBES // (n_reals + 1) ** 2)
-    for count, what, limit in [
-        (n_units, "units", _MOST_UNITS),
-        (n_reals, "free Gaussian units", _MOST_REALS),
-        (n_states, "states of its free finite units", most_states),
-    ]:
-        if count > limit:
-            raise TooCostlyError(
-                f"model has {count:,} {what}; the limit for verifying is {limit:,}. A sampler's "
-                "faults show best on a handful of units, so build a smaller model of the same kind"
-            )
+def check_limit(count: int, what: str, limit: int) -> None:
+    if count > limit:
+        raise TooCostlyError(
+            f"model has {count:,} {what}; the limit for verifying is {limit:,}. A sampler's "
+            "faults show best on a handful of units, so build a smaller model of the same kind"
+        )

@@ -13,6 +13,7 @@ from energymodels.numerics.checks import as_count, as_number, listing
 from energymodels.numerics.streams import Seed, generator
 from energymodels.sampling import Sampler
 from energymodels.sampling.custom import Step, Stepper, unit_values
+from energymodels.testing.binned import truth_of
 from energymodels.testing.report import Check, Report
 from energymodels.testing.truth import Truth
 
@@ -100,7 +101,7 @@ def verify_draws(
     _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True, axis=0)
     _check_rows(len(firsts))
     rows = np.sort(firsts).tolist()
-    truths, kinds = [Truth(target, row) for row in rows], np.broadcast_to(kinds, len(values))
+    truths, kinds = [truth_of(target, row) for row in rows], np.broadcast_to(kinds, len(values))
     checks = [
         judge("draws", truth, values[kinds == kinds[row]], level / len(rows))
         for row, truth in zip(rows, truths, strict=True)
@@ -213,7 +214,8 @@ def _numbered(checks: list[Check], rows: Iterable[int]) -> list[Check]:
 def _describe(truths: list[Truth]) -> str:
     truth = truths[0]
     n_units, n_clamped = len(truth.known), int(np.sum(~np.isnan(truth.known)))
-    details = [f"{len(truth.values):,} states"] * bool(len(truth.finite))
+    details = [f"{len(truth.values):,} states"] * bool(truth.finite or truth.binned)
+    details += [f"{len(truth.binned)} in bins"] * bool(truth.binned)
     details += [f"{len(truth.real)} Gaussian"] * bool(len(truth.real))
     details += [f"{n_clamped} clamped"] * bool(n_clamped)
     if len(truths) > 1:

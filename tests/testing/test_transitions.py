@@ -80,7 +80,7 @@ def test_a_users_matrix_is_analysed(matrix, words):
         (THREE, lambda states: np.eye(2), r"shape \(2, 2\); expected \(3, 3\)"),
         (THREE, lambda states: np.ones((3, 3)), "row 0 .* sums to 3"),
         (THREE, lambda states: np.full((3, 3), np.nan), "sums to nan"),
-        (em.Model(em.Gaussian("g")), lambda states: [[1]], "no free Gaussian units"),
+        (em.Model(em.Gaussian("g")), lambda states: [[1]], "no free continuous units"),
     ],
 )
 def test_a_bad_matrix_is_named(model, transitions, message):
