@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from energymodels.numerics.arrays import Array
-from energymodels.numerics.jit import inline, subroutine
+from energymodels.numerics.jit import inline
 from energymodels.numerics.vectors import item, store
 from energymodels.terms._call_kernels import call_evaluator
 from energymodels.units._unit_kernels import PIECE
@@ -29,7 +29,7 @@ class Wiring(NamedTuple):
     addends: Array  # the position that each reads, or −1
     # Where each run's bounds start and its row size, as pairs, and then all the bounds.
     runs: Array
-    # For each finite stage, each state's statistics; for each continuous one, its support.
+    # For each finite stage, each state's statistics; for a continuous one, its extreme draws.
     constants: Array
 
 
@@ -41,7 +41,7 @@ class Bench(NamedTuple):
     sums: Array  # (cached sum, lane)
     rows: Array  # (place, trial, lane), and then what the evaluator returns
     changes: Array  # (slot, trial, lane)
-    # Rows over (trial, lane): the log-weight and violations that `try_values` finds, and more.
+    # Rows over (trial, lane): the log-weight and violations that `try_values` finds, and two spare.
     results: Array
 
 
@@ -63,7 +63,7 @@ def _sum_addends(
                 store(target, to + lane, item(target, to + lane) + value)
 
 
-@subroutine
+@inline
 def refresh_sums(
     wiring: Wiring, weights: Array, bench: Bench, state: Array, at: int, lanes: int
 ) -> None:
@@ -74,7 +74,7 @@ def refresh_sums(
             _sum_addends(wiring, weights, state, at, lanes, number, bench.sums, cached * lanes)
 
 
-@subroutine
+@inline
 def try_values(
     wiring: Wiring, weights: Array, bench: Bench, state: Array, at: int, lanes: int,
     position: int, n_trials: int,
@@ -96,6 +96,13 @@ def try_values(
         run, first = item(wiring.cliques, 4 * clique), item(wiring.cliques, 4 * clique + 1)
         size = item(wiring.runs, 2 * run + 1)
         for place in range(size):
+            addend = item(wiring.numbers, 2 * (first + place))
+            is_single = addend + 1 == item(wiring.numbers, 2 * (first + place + 1))
+            if is_single and item(wiring.addends, addend) < 0:  # A parameter.
+                value = item(weights, addend)
+                for i in range(place * count, (place + 1) * count):
+                    store(rows, i, value)
+                continue
             source, start = bench.sums, item(wiring.numbers, 2 * (first + place) + 1) * lanes
             if start < 0:
                 source, start = rows, size * count
@@ -124,7 +131,7 @@ def try_values(
             store(bench.addresses, len(bench.addresses) - 1, 1 + run)
 
 
-@subroutine
+@inline
 def add_states(
     wiring: Wiring, weights: Array, bench: Bench, state: Array, at: int, lanes: int,
     position: int, stage: Array, field: Array, bans: Array,
@@ -169,7 +176,7 @@ def add_states(
             store(bans, to, item(bans, to) + (item(results, stride + i) - fewest))
 
 
-@subroutine
+@inline
 def follow_unit(wiring: Wiring, weights: Array, bench: Bench, lanes: int, position: int) -> None:
     """Update the cached sums for a unit whose statistics have changed by one trial's `changes`."""
     for clique in range(item(wiring.starts, position), item(wiring.starts, position + 1)):

@@ -6,8 +6,9 @@ from typing import Any
 import numba
 import numpy as np
 
-from energymodels.engine._call_kernels import Wiring, add_states, follow_unit, refresh_sums
-from energymodels.engine._slice_kernels import BROKEN, GAINED, slice_step
+from energymodels.engine._call_kernels import add_states, follow_unit, refresh_sums
+from energymodels.engine._field_kernels import Graph
+from energymodels.engine._slice_kernels import Line, slice_step
 from energymodels.engine._sweep_kernels import (
     ADD_STATES,
     CLIMB,
@@ -15,18 +16,29 @@ from energymodels.engine._sweep_kernels import (
     REFRESH,
     Scratch,
     Tiles,
+    add_scores,
 )
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.jit import Callback, inline
-from energymodels.numerics.vectors import WIDTH, item, store
+from energymodels.numerics.vectors import (
+    WIDTH,
+    box,
+    item,
+    lane_bits,
+    lane_numbers,
+    load,
+    splat,
+    store,
+    where,
+)
 from energymodels.units._unit_kernels import PIECE
 
 __all__ = ["visit_address"]
 
 
-def visit_address(wiring: Wiring, tiles: Tiles, scratch: Scratch) -> int:
-    examples = wiring, np.zeros(0), tiles, scratch, np.zeros(0, np.int64), 0, 0, 0
-    return _callback(numba.void(*map(numba.typeof, examples))).address
+def visit_address(graph: Graph, tiles: Tiles, scratch: Scratch) -> int:
+    context = numba.typeof((graph.wiring, np.zeros(0), tiles, scratch, graph.stages))
+    return _callback(numba.void(numba.types.CPointer(context), *[numba.int64] * 4)).address
 
 
 @functools.cache
@@ -34,58 +46,72 @@ def _callback(signature: Any) -> Callback:
     return Callback(visit, signature)
 
 
-def visit(
-    wiring: Wiring, weights: Array, tiles: Tiles, scratch: Scratch,
-    stage: Array, task: int, tile: int, position: int,
-) -> None:  # fmt: skip
+def visit(context: Any, task: int, tile: int, stage: int, position: int) -> None:
     """Start a sweep, add to a finite unit's field, or finish the move that is in `value`."""
-    bench, lanes, state, value = scratch.bench, tiles.lanes, tiles.state, scratch.value
-    at = tile * state.shape[1]
+    wiring, weights, tiles, scratch, stages = context[0]
+    bench, lanes, state, at = scratch.bench, tiles.lanes, tiles.state, tile * tiles.state.shape[1]
+    failed = bench.addresses[-1]
     if task == REFRESH:
         refresh_sums(wiring, weights, bench, state, at, lanes)
-        return
-    if task == ADD_STATES:
+    elif task == ADD_STATES:
         add_states(
-            wiring, weights, bench, state, at, lanes, position, stage, scratch.field, scratch.bans
+            wiring,
+            weights,
+            bench,
+            state,
+            at,
+            lanes,
+            position,
+            stages[stage],
+            scratch.field,
+            scratch.bans,
         )
-        return
-
-    clamped = 0
-    for lane in range(lanes if tiles.clamps.size else 0):
-        clamped |= int(not np.isnan(item(tiles.clamps, at + position * lanes + lane))) << lane
-    if not stage[4]:
-        point = scratch.bans  # A continuous unit has no other use for it.
-        for lane in range(lanes):
-            t, penalty = _point(tiles, tile, lane)
-            store(point, lane, t)
-            store(point, WIDTH + lane, penalty)
-            if clamped >> lane & 1:
-                store(value, lane, np.nan)
-        slice_step(
-            wiring, weights, bench, state, at, lanes, position, stage[5],
-            scratch.tempered if tiles.path.size else scratch.field,
-            value, point, tiles.streams[tile], scratch.square, task == CLIMB,
-        )  # fmt: skip
-        for lane in range(lanes if tiles.scores.size else 0):
-            tiles.scores[tile, 0, lane] += bench.results[GAINED, lane]
-            tiles.scores[tile, 1, lane] += bench.results[BROKEN, lane]
-
-    has_moved = False
-    for slot in range(stage[2] if len(bench.sums) else 0):
-        for lane in range(lanes):
-            old = np.float64(item(state, at + (position + slot * stage[1]) * lanes + lane))
-            change = 0.0 if clamped >> lane & 1 else item(value, slot * PIECE + lane) - old
-            store(bench.changes, slot * lanes + lane, change)
-            has_moved |= change != 0
-    if has_moved:
-        follow_unit(wiring, weights, bench, lanes, position)
-    if _point(tiles, tile, lanes - 1)[0] == 0:
+    else:
+        _finish_move(context, stages[stage], task == CLIMB, tile, position)
+    if tiles.path.size and not lane_bits(load(tiles.path, 2 * tile * WIDTH) > 0.0):
         # Before their first draw, neighbours hold values that the formula need not allow.
-        store(bench.addresses, len(bench.addresses) - 1, 0)
+        bench.addresses[-1] = failed
 
 
 @inline
-def _point(tiles: Tiles, tile: int, lane: int) -> tuple[float, float]:
+def _finish_move(context: Any, stage: Array, climbs: bool, tile: int, position: int) -> None:
+    """Take a continuous unit's slice step, and pass any unit's change on to the cached sums."""
+    wiring, weights, tiles, scratch, _ = context[0]
+    bench, lanes, state, value = scratch.bench, tiles.lanes, tiles.state, scratch.value
+    at = tile * state.shape[1]
+    moves, place = lane_numbers() < lanes, at + position * lanes
+    if tiles.clamps.size:
+        clamps = load(tiles.clamps, place)
+        moves = moves ^ (moves & (clamps == clamps))
+    t, penalty = splat(1.0), splat(FORBIDDING)
     if tiles.path.size:
-        return tiles.path[tile, 0, lane], tiles.path[tile, 1, lane]
-    return 1.0, FORBIDDING
+        t, penalty = load(tiles.path, 2 * tile * WIDTH), load(tiles.path, (2 * tile + 1) * WIDTH)
+    if not stage[4]:
+        felt, support = (
+            scratch.tempered if tiles.path.size else scratch.field,
+            wiring.constants[stage[5] :],
+        )
+        line = Line(load(felt, 0), load(felt, PIECE), t, penalty, support[0], support[1])
+        site, stream = (
+            box((wiring, weights, bench, state, at, lanes, position)),
+            tiles.streams[tile],
+        )
+        x, gain, broken = slice_step(
+            site, line, load(state, place), load(value, 0), moves, stream, scratch.square, climbs
+        )
+        store(value, 0, x)
+        store(value, PIECE, x * x)
+        if tiles.scores.size:
+            add_scores(tiles, scratch.square, tile, gain, broken)
+
+    has_moved = False
+    for slot in range(stage[2] if len(bench.sums) else 0):
+        start = place + slot * stage[1] * lanes
+        new = where(moves, load(value, slot * PIECE), load(state, start))
+        has_moved |= lane_bits(moves & (abs(new - load(state, start)) > 0.0)) != 0
+        store(scratch.square, 0, new)
+        for lane in range(lanes):
+            change = np.float64(item(scratch.square, lane)) - item(state, start + lane)
+            store(bench.changes, slot * lanes + lane, change)
+    if has_moved:
+        follow_unit(wiring, weights, bench, lanes, position)

@@ -8,7 +8,7 @@ Sweeps follow the path log pₜ = (1 − t)·reference + t·(−βE) − penalty
 independent units at t = 0 to the model at t = 1 and an infinite penalty.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from energymodels.numerics.streams import STREAM_WORDS
 from energymodels.numerics.vectors import (
     WIDTH,
     Vector,
+    box,
     call_address,
     fma,
     item,
@@ -43,6 +44,7 @@ __all__ = [
     "Outputs",
     "Scratch",
     "Tiles",
+    "add_scores",
     "record",
     "run_sweeps",
     "step_along_path",
@@ -101,7 +103,12 @@ def run_sweeps(
     `actions` holds each stage's mover and reporter, as addresses of unit kernels or 0, and whether
     the mover only ever lowers the energy. `schedule` holds t and the penalty for each sweep.
     """
-    has_calls = len(weights.calls) > 0 and len(graph.stages) > 0  # Sums are cached for one tile.
+    has_calls = len(weights.calls) > 0  # Sums are cached for one tile.
+    # `_serial_kernels.visit` is called by address, so that it compiles only if a model needs it.
+    visit = (
+        scratch.bench.addresses[0],
+        box((graph.wiring, weights.calls, tiles, scratch, graph.stages)),
+    )
     bundle = BUNDLE if tiles.lanes == 1 and len(graph.blocks) and not has_calls else 1
     for low in range(first_tile, last_tile, bundle):
         high = min(low + bundle, last_tile)
@@ -110,7 +117,7 @@ def run_sweeps(
                 for tile in range(low, high):
                     step_along_path(tiles, tile, schedule[sweep, 0], schedule[sweep, 1])
             if has_calls:
-                _visit(graph, weights, tiles, scratch, REFRESH, low, 0, 0)
+                call_address(visit[0], (visit[1], REFRESH, low, 0, 0))
             reporting = outputs.report.size > 0 and sweep == end - 1
             for segment in range(len(graph.stage_starts) - 1):
                 first, last = graph.stage_starts[segment], graph.stage_starts[segment + 1]
@@ -127,7 +134,7 @@ def run_sweeps(
                         mover, reporter = actions[stage, 0], actions[stage, 1] * reporting
                         if mover or reporter:
                             _update_stage(
-                                graph, weights, tiles, outputs.report, scratch,
+                                graph, weights, tiles, outputs.report, scratch, visit,
                                 tile, stage, mover, reporter, actions[stage, 2] > 0,
                                 has_dense, dense_at,
                             )  # fmt: skip
@@ -194,7 +201,7 @@ def _by_position(values: Array, position: int, i: int, lanes: int) -> Vector:
 
 @inline
 def _update_stage(
-    graph: Graph, weights: Weights, tiles: Tiles, report: Array, scratch: Scratch,
+    graph: Graph, weights: Weights, tiles: Tiles, report: Array, scratch: Scratch, visit: Any,
     tile: int, stage: int, mover: int, reporter: int, climbs: bool, has_dense: bool, dense_at: int,
 ) -> None:  # fmt: skip
     start, n_units, width = graph.stages[stage, 0], graph.stages[stage, 1], graph.stages[stage, 2]
@@ -233,7 +240,7 @@ def _update_stage(
                 first, count, stage, WIDTH, side_by_side,
             )  # fmt: skip
         if is_serial and is_finite:
-            _visit(graph, weights, tiles, scratch, ADD_STATES, tile, stage, first)
+            call_address(visit[0], (visit[1], ADD_STATES, tile, stage, first))
 
         felt = field
         if tiles.path.size or has_bans:
@@ -257,29 +264,11 @@ def _update_stage(
                     address, felt, value, tiles.streams, stream, size, graph.settings, settings_at
                 )
             if is_serial and action:
-                _visit(
-                    graph, weights, tiles, scratch, CLIMB if climbs else MOVE, tile, stage, first
-                )
+                call_address(visit[0], (visit[1], CLIMB if climbs else MOVE, tile, stage, first))
             scored = action == 1 and tiles.scores.size > 0
             for slot in range(width):
                 place = at + (first + slot * n_units) * lanes
                 _commit(tiles, scratch, target, tile, place, slot * PIECE, size, scored, has_bans)
-
-
-@inline
-def _visit(
-    graph: Graph,
-    weights: Weights,
-    tiles: Tiles,
-    scratch: Scratch,
-    task: int,
-    tile: int,
-    stage: int,
-    position: int,
-) -> None:
-    """Run `_serial_kernels.visit`. Called by address, it compiles only if a model needs it."""
-    address, row = item(scratch.bench.addresses, 0), graph.stages[stage]
-    call_address(address, (graph.wiring, weights.calls, tiles, scratch, row, task, tile, position))
 
 
 @inline
@@ -321,11 +310,16 @@ def _commit(
                 broken += where(inside, load(scratch.bans, to + i) * (new - old), 0.0)
         store(target, place + i, new)
     if scored:
-        store(scratch.square, 0, gain)
-        store(scratch.square, WIDTH, broken)
-        for lane in range(2 * WIDTH):
-            at = 3 * tile * WIDTH + lane
-            store(tiles.scores, at, item(tiles.scores, at) + item(scratch.square, lane))
+        add_scores(tiles, scratch.square, tile, gain, broken)
+
+
+@inline
+def add_scores(tiles: Tiles, buffer: Array, tile: int, gain: Vector, broken: Vector) -> None:
+    store(buffer, 0, gain)
+    store(buffer, WIDTH, broken)
+    for lane in range(2 * WIDTH):
+        at = 3 * tile * WIDTH + lane
+        store(tiles.scores, at, item(tiles.scores, at) + item(buffer, lane))
 
 
 @inline

@@ -236,9 +236,7 @@ class Chains:
         if part not in self._scratch:
             scratch = self._scratch[part] = self._new_scratch()
             if self.plan.calls.functions:
-                scratch.bench.addresses[0] = visit_address(
-                    self.plan.graph.wiring, self.tiles, scratch
-                )
+                scratch.bench.addresses[0] = visit_address(self.plan.graph, self.tiles, scratch)
         return self._scratch[part]
 
     def as_features(self, tiled: Array) -> Array:

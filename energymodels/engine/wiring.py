@@ -3,7 +3,6 @@
 import numpy as np
 
 from energymodels.engine._call_kernels import Bench, Wiring
-from energymodels.engine._slice_kernels import N_RESULTS
 from energymodels.engine.ordering import Ordering
 from energymodels.model.polynomial import Polynomial
 from energymodels.numerics.arrays import Array, aligned_zeros, offsets
@@ -45,8 +44,7 @@ class Switchboard:
         bounds = 2 * len(runs) + offsets([len(calls.bounds) for calls in runs])[:-1]
         serial = [stage.group for stage in ordering.stages if stage.serial]
         constants = [
-            np.array(g.support) if g.levels is None else g.statistics(g.levels).ravel()
-            for g in serial
+            g.settings()[2:] if g.levels is None else g.statistics(g.levels).ravel() for g in serial
         ]
         # For each stage, where its constants start, or −1 if no function reads its units.
         self.stage_constants = np.full(len(ordering.stages), -1)
@@ -83,7 +81,7 @@ class Switchboard:
             [
                 np.array([0, *(calls.address for calls in self._runs), 0], np.int64),
                 *(aligned_zeros(size, np.float64) for size in sizes),
-                aligned_zeros((N_RESULTS, count), np.float64),
+                aligned_zeros((4, count), np.float64),
             ]
         )
 

@@ -58,6 +58,11 @@ class Functions:
         return np.concatenate([np.full(len(self), one), *self._entries])
 
     @functools.cached_property
+    def learned(self) -> Array:
+        """Whether each operand is learned."""
+        return np.concatenate(self._learned)
+
+    @functools.cached_property
     def incidences(self) -> list[Any]:
         """For each run, which units each clique reads, as a sparse matrix."""
         return [calls.incidence(self._layout.unit_of) for calls in self]
@@ -100,6 +105,6 @@ class Functions:
 
     def gradient(self, features: Array, operands: Array, row_weights: Array) -> Array:
         """∂/∂operands of −E, summed over rows with these weights, for those that are learned."""
-        learned, weights = np.concatenate(self._learned), -row_weights[:, None]
-        parts = (calls.gradient(features, operands, weights, learned) for calls in self)
+        weights = -row_weights[:, None]
+        parts = (calls.gradient(features, operands, weights, self.learned) for calls in self)
         return sum(parts, np.zeros(len(operands)))

@@ -21,6 +21,7 @@ __all__ = [
     "Vector",
     "as_bits",
     "as_float",
+    "box",
     "call_address",
     "count_ones",
     "fma",
@@ -328,6 +329,15 @@ def trailing_zeros(call: _Emitter) -> Any:
 @primitive(lambda bits: types.int64)
 def count_ones(call: _Emitter) -> Any:
     return call.call("ctpop", call.values[0])
+
+
+@primitive(lambda value: types.CPointer(value))
+def box(call: _Emitter) -> Any:
+    """`box(value)`: a pointer to a copy that lasts until the calling function returns.
+
+    An array is seven words, so a tuple of many is far cheaper to pass this way.
+    """
+    return cgutils.alloca_once_value(call.builder, call.values[0])
 
 
 @primitive(lambda address, arguments: types.none)

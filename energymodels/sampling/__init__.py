@@ -1,5 +1,6 @@
 """Samplers, and the draws that they return."""
 
+from energymodels.registry import SAMPLERS
 from energymodels.sampling.automatic import Automatic
 from energymodels.sampling.budget import ConvergenceError
 from energymodels.sampling.clusters import SwendsenWang
@@ -23,3 +24,13 @@ __all__ = [
     "Tempering",
     "sample",
 ]
+
+for _name, _kind in {
+    "automatic": Automatic,
+    "exact": Exact,
+    "gibbs": Gibbs,
+    "metropolis": Metropolis,
+    "swendsen_wang": SwendsenWang,
+    "tempering": Tempering,
+}.items():
+    SAMPLERS.register(_name, _kind)

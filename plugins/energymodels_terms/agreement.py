@@ -35,6 +35,4 @@ def truncated_smoothness(
     >>> float(smooth.energy({"g": [0, 1, 15]}))
     5.0
     """
-    gap = abs(a - b)
-    # The usual powers are spelled out, since a general one takes many times as long.
-    return weight * min(gap if power == 1 else gap * gap if power == 2 else float(gap**power), cap)
+    return float(weight * min(abs(a - b) ** power, cap))

@@ -11,23 +11,16 @@ __all__ = ["associative_memory"]
 
 @em.term(name="terms.associative_memory", fixed=["size", "power"])
 def recalls(overlap: float, *, size: float, power: float, weight: float) -> float:
-    share = max(overlap / size, 0.0)
-    # The usual powers are spelled out, since a general one takes many times as long.
-    square = share * share
-    raised = (
-        square
-        if power == 2
-        else square * share
-        if power == 3
-        else square * square
-        if power == 4
-        else float(share**power)
-    )
+    # By squaring, which vectorises where a general power would not.
+    share, raised = max(overlap / size, 0.0), 1.0
+    for bit in range(6):
+        raised *= share if int(power) >> bit & 1 else 1.0
+        share *= share
     return -weight * size * raised
 
 
 def associative_memory(
-    units: em.Group | em.Selection, patterns: Any, power: float = 3, weight: Any = 1.0
+    units: em.Group | em.Selection, patterns: Any, power: int = 3, weight: Any = 1.0
 ) -> em.Term:
     """E = −weight·N·Σ_μ max(ξ_μ·s / N, 0)^power, for N spins s and `patterns` ξ of (count, *shape).
 
@@ -46,7 +39,7 @@ def associative_memory(
         raise ValueError(
             f"patterns has shape {shape}; expected a row of {selection.shape} for each"
         )
-    if not power > 0:
-        raise ValueError(f"power is {power!r}; expected a positive number")
+    if power not in range(1, 64):
+        raise ValueError(f"power is {power!r}; expected a whole number from 1 to 63")
     overlaps = em.Sum(selection, weight=patterns, axis=tuple(range(1, len(shape))))
     return recalls(overlaps, size=selection.size, power=power, weight=weight)

@@ -83,17 +83,28 @@ def jax_factors(package, vectorise, job, share):
     program = library.FactorSamplingProgram(
         library.BlockGibbsSpec(blocks, []), [sampler] * len(blocks), [factor], []
     )
-    schedule = library.SamplingSchedule(n_warmup=job.n_sweeps, n_samples=1, steps_per_sample=1)
 
-    def chain(key):
-        key, *keys = jax.random.split(key, 1 + len(blocks))
+    def start(key):
         count, dtype = (N_STATES, jnp.uint8) if is_potts else (2, bool)
-        start = [
+        keys = jax.random.split(key, len(blocks))
+        return [
             jax.random.randint(k, (len(b),), 0, count).astype(dtype)
             for k, b in zip(keys, blocks, strict=True)
         ]
-        (draws,) = library.sample_states(key, program, schedule, start, [], [library.Block(nodes)])
-        return draws[0] if is_potts else 2 * draws[0].astype(jnp.int8) - 1
+
+    return _jax_chains(library, program, nodes, start, vectorise, job, share)
+
+
+def _jax_chains(library, program, nodes, start, vectorise, job, share):
+    import jax
+
+    schedule = library.SamplingSchedule(n_warmup=job.n_sweeps, n_samples=1, steps_per_sample=1)
+
+    def chain(key):
+        key, start_key = jax.random.split(key)
+        everything = [library.Block(nodes)]
+        (draws,) = library.sample_states(key, program, schedule, start(start_key), [], everything)
+        return 2 * draws[0].astype("int8") - 1 if draws.dtype == bool else draws[0]
 
     @jax.jit
     def chains(seed):
@@ -103,36 +114,88 @@ def jax_factors(package, vectorise, job, share):
     return lambda seed: np.asarray(chains(share.seed(seed)))
 
 
-def race(title, job, *routes):
+def finite(title, job, *routes):
     peers = [
         Contender(package, partial(jax_factors, package, vmap), "vmap" * vmap, per_core=True)
         for package in ("hamon", "thrml")
         for vmap in (False, True)
     ]
+    return race(title, job, [*(Contender(OURS, partial(ours, r), r) for r in routes), *peers], 10)
 
+
+def race(title, job, contenders, target):
     def check(outputs):
         values = np.concatenate([part for run in outputs for part in run])[:, job.cliques]
-        statistic = values[..., 0] == values[..., 1] if "potts" in routes else values.prod(axis=-1)
+        statistic = values[..., 0] == values[..., 1] if "Potts" in title else values.prod(axis=-1)
         return Check.of_mean(statistic.mean(axis=1), slack=0.005)
 
     n_updates = job.n_units * job.n_chains * job.n_sweeps
     return Case(
         title=f"{title}, {job.n_chains} × {job.n_sweeps:,} sweeps",
         job=job,
-        contenders=[*(Contender(OURS, partial(ours, how), how) for how in routes), *peers],
+        contenders=contenders,
         check=check,
         check_name="mean of a clique's statistic",
-        target=10,
+        target=target,
         speed=lambda seconds: f"{n_updates / seconds / 1e6:,.0f} M updates/s",
     )
 
 
+def our_wells(job, share):
+    import energymodels as em
+
+    @em.term
+    def double_well(x):
+        return (x * x - 1) ** 2 - x * x / 2  # The last part cancels the unit's own energy.
+
+    x = em.Gaussian("x", job.n_units)
+    model = em.Model(double_well(x), em.Product(*(x[u] for u in job.cliques.T), weight=job.weight))
+    settings = {"n_chains": job.n_chains, "warmup": job.n_sweeps - 1, "thin": 1}
+    return lambda seed: em.sample(model, 1, sampler=em.Gibbs(), seed=seed, **settings)["x"][:, 0]
+
+
+def hamon_wells(vectorise, job, share):
+    import hamon
+    import jax.numpy as jnp
+    from hamon import models
+
+    nodes = [hamon.GaussianNode() for _ in range(job.n_units)]
+    edges = [(nodes[a], nodes[b]) for a, b in job.cliques]
+    ones, couplings = jnp.ones(job.n_units), jnp.full(len(edges), -job.weight)
+    model = models.DoubleWellEBM(nodes, edges, ones, 0 * ones, couplings, 1.0)
+    blocks = [hamon.Block([nodes[u] for u in np.flatnonzero(job.colours == c)]) for c in (0, 1)]
+    program = models.DoubleWellSamplingProgram(model, blocks, [])
+    return _jax_chains(
+        hamon,
+        program,
+        nodes,
+        lambda key: models.double_well_init(key, model, blocks),
+        vectorise,
+        job,
+        share,
+    )
+
+
+def wells():
+    job = Lattice(*pairs(64), 0.2, 128, 30)
+    peers = [
+        Contender("hamon", partial(hamon_wells, vmap), "vmap" * vmap, True)
+        for vmap in (False, True)
+    ]
+    return race(
+        "64×64 double wells, by slice steps", job, [Contender(OURS, our_wells), *peers], None
+    )
+
+
 CASES = {
-    "8-three-body": lambda _: race(
+    "8-three-body": lambda _: finite(
         "64×64, a user's three-body term",
         Lattice(*triples(64), 0.3, 128, 300),
         "user's term",
         "built-in",
     ),
-    "8-potts": lambda _: race("64×64 Potts, 8 states", Lattice(*pairs(64), 1.0, 128, 100), "potts"),
+    "8-potts": lambda _: finite(
+        "64×64 Potts, 8 states", Lattice(*pairs(64), 1.0, 128, 100), "potts"
+    ),
+    "slice": lambda _: wells(),
 }
