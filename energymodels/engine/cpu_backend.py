@@ -1,6 +1,6 @@
 """Training on the CPU's threads."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -24,8 +24,13 @@ _OFFSET_MEMORY = 100
 
 class CpuBackend:
     def __init__(
-        self, training: Training, rng: np.random.Generator, tuning: Tuning | None = None
+        self,
+        training: Training,
+        rng: np.random.Generator,
+        tuning: Tuning | None = None,
+        free: Callable[..., Free] = Free,
     ) -> None:
+        """`free` builds each free phase, from the arguments of `Free`."""
         model, phases = training.model, training.phases
         plan = plan_for(model, tuning, learning=True)
         self._weights = plan.bind(model.coefficients)
@@ -50,8 +55,8 @@ class CpuBackend:
 
         self._data = Clamped(batches[0], phases, self._statistics.offsets)
         self._free = [
-            Free(batch, first, free, self._data, training)
-            for batch, first, free in zip(batches[1:], bounds[1:], phases.free, strict=False)
+            free(batch, first, settings, self._data, training)
+            for batch, first, settings in zip(batches[1:], bounds[1:], phases.free, strict=False)
         ]
         self._phases: list[Phase] = [self._data, *self._free]
         self._weight = sum(free.weight for free in phases.free)

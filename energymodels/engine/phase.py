@@ -69,11 +69,15 @@ class Clamped(Phase):
             moves=is_unknown,
             reports=lambda stage: _is_averaged(plan, stage) and is_unknown(stage),
         )
+        # The values that hidden units have until they first move must be valid ones too.
+        batch.matrix[...] = batch.states()
         self._hidden_first = chains.actions(mover, moves=lambda stage: stage.group.hidden)
 
     def run(self, part: int, tiles: slice, batch: Minibatch) -> None:
         if self._phases.data_sweeps:
-            self._recall(tiles, batch, self._typical)
+            # A function may be undefined between a unit's states.
+            is_strict = self.chains.plan.polynomial.functions
+            self._recall(tiles, batch, self.batch.states(tiles) if is_strict else self._typical)
         self.batch.load(tiles, batch.values)
         if self._phases.has_missing:
             # The known values shape the hidden units before those fill in the gaps.
@@ -108,8 +112,8 @@ class Free(Phase):
 
 
 def _has_means(plan: Plan) -> bool:
-    """Whether every statistic is linear in each unit's features, as a table's is not."""
-    return not len(plan.graph.lookups)
+    """Whether every statistic is linear in each unit's features: no table's or function's is."""
+    return not (plan.polynomial.tables or plan.polynomial.functions)
 
 
 def _is_averaged(plan: Plan, stage: Stage) -> bool:

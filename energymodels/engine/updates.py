@@ -161,6 +161,15 @@ class EntryUpdate:
         self._theta = self._all[self._entries]
         self._scales = np.flatnonzero(polynomial.is_scale[self._entries])
         self._n_coefficients = len(coefficients)
+        self._computed = number[polynomial.computed.targets]
+        self._is_computed_from_theta = len(polynomial.computed.entries) > 0
+        self._constants = polynomial.computed.values(self._all)
+        # Functions' multipliers and operands are the last coefficients.
+        n_blocked = len(plan.block_origins)
+        spans = polynomial.functions.multipliers, polynomial.functions.operands
+        self._multipliers, self._operands = (
+            slice(span.start - n_blocked, span.stop - n_blocked) for span in spans
+        )
         facts = training.scales, training.decays, polynomial.is_scale
         self._update = ParameterUpdate(self._theta, *(fact[self._entries] for fact in facts))
 
@@ -203,7 +212,13 @@ class EntryUpdate:
                 gradient[self._pairs] -= pulls[first] * means[second] + pulls[second] * means[first]
             by_link = self._factors * gradient[self._targets]
             by_entry: Array = np.bincount(self._sources, by_link, len(self._theta))
-            by_entry[self._scales] /= self._theta[self._scales] ** 3  # The slope of −1/2σ².
+            if len(self._scales):
+                by_entry[self._scales] /= self._theta[self._scales] ** 3  # The slope of −1/2σ².
+            if self._is_computed_from_theta:
+                slopes = self._polynomial.computed.gradient(
+                    self.parameters(), gradient[self._computed]
+                )
+                by_entry = by_entry + slopes[self._entries]
             is_finite = self._update.apply(by_entry, step)
             if n_pairs:
                 moved = self._link()[self._pairs]
@@ -212,7 +227,7 @@ class EntryUpdate:
                 shifts += np.bincount(second, change * means[first], len(shifts))
             if len(self._biases):
                 self._theta[self._biases] -= shifts[self._bias_positions]
-            self._weights[self._plan.slots] = self._link()[self._origins]
+            self._bind(self._link())
             return is_finite and math.isfinite(shifts.sum())
 
     def arrays(self) -> dict[str, Array]:
@@ -229,9 +244,23 @@ class EntryUpdate:
             if len(self._scales)
             else self._theta
         )
-        return np.bincount(
+        found: Array = np.bincount(
             self._targets, self._factors * linked[self._sources], self._n_coefficients
-        )
+        ).astype(np.float64, copy=False)
+        if self._is_computed_from_theta:
+            found[self._computed] += self._polynomial.computed.values(self.parameters())
+        elif len(self._computed):
+            found[self._computed] += self._constants
+        return found
+
+    def _bind(self, coefficients: Array) -> None:
+        plan = self._plan
+        self._weights[plan.slots] = coefficients[self._origins]
+        if self._polynomial.functions:
+            calls = plan.calls.weights(
+                coefficients[self._multipliers], coefficients[self._operands]
+            )
+            plan.views(self._weights).calls[...] = calls
 
     def _coefficient_gradient(self) -> Array:
         plan, statistics = self._plan, self._statistics
@@ -242,13 +271,19 @@ class EntryUpdate:
         for members, run in self._products:
             lanes = np.empty(WIDTH, np.float32)
             sum_products(gradient[run], members, self._columns, statistics.row_weights, lanes)
-        if self._polynomial.tables:
+        if self._polynomial.tables or self._polynomial.functions:
             used = np.flatnonzero(statistics.row_weights)
+            features = statistics.batch[used][:, plan.position]
             counts = gradient[self._first_cell :]
-            for cells in self._polynomial.cells_at(statistics.batch[used][:, plan.position]):
+            for cells in self._polynomial.cells_at(features):
                 weights = np.repeat(statistics.row_weights[used], cells.shape[1])
                 counts += np.bincount(
                     cells.ravel() - self._polynomial.cells.start, weights, len(counts)
+                )
+            if functions := self._polynomial.functions:
+                operands, shares = self._link()[self._operands], statistics.row_weights[used]
+                gradient[self._operands] = functions.gradient(
+                    features.astype(np.float64), operands, shares.astype(np.float64)
                 )
         return gradient
 

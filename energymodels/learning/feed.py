@@ -23,13 +23,13 @@ class Subset(Rows):
 
     def __init__(self, whole: Rows, chosen: Array) -> None:
         vars(self).update(vars(whole))
-        self._whole, self._chosen, self.n_rows = whole, chosen, len(chosen)
+        self.whole, self.chosen, self.n_rows = whole, chosen, len(chosen)
 
     def take(self, rows: Array | slice, rng: np.random.Generator | None = None) -> dict[str, Array]:
-        return self._whole.take(self._chosen[rows], rng)
+        return self.whole.take(self.chosen[rows], rng)
 
     def conditions(self, rows: Array | slice) -> dict[str, Array]:
-        return self._whole.conditions(self._chosen[rows])
+        return self.whole.conditions(self.chosen[rows])
 
 
 class Feed:

@@ -10,10 +10,9 @@ from energymodels.engine.backend import Minibatch, Step
 from energymodels.engine.updates import ParameterUpdate
 from energymodels.learning.problem import Problem
 from energymodels.learning.rule import Learner, Rule
-from energymodels.model.polynomial import Polynomial
 from energymodels.numerics.arrays import Array
 
-__all__ = ["Gradient", "GradientRule", "by_parameter"]
+__all__ = ["Gradient", "GradientRule"]
 
 Gradient: TypeAlias = Callable[[Array, Minibatch], Array]
 
@@ -24,19 +23,11 @@ class GradientRule(Rule):
         """A function from θ and a batch to the slope, by θ, of the objective to raise.
 
         The objective is the rows' weighted mean, in nats. The function may draw from `rng`, and
-        must keep no other state.
+        must keep no other state. `Polynomial.chain_rule` converts a slope by coefficients.
         """
 
     def learner(self, problem: Problem, rng: np.random.Generator) -> Learner:
         return _Ascent(problem, self.gradient(problem, rng))
-
-
-def by_parameter(polynomial: Polynomial, theta: Array, by_coefficient: Array) -> Array:
-    """A gradient by the polynomial's coefficients, as one by θ."""
-    by_link = polynomial.factors * by_coefficient[polynomial.targets]
-    gradient = np.bincount(polynomial.sources, by_link, len(theta)).astype(np.float64, copy=False)
-    gradient[polynomial.is_scale] /= theta[polynomial.is_scale] ** 3  # The slope of −1/2σ².
-    return gradient
 
 
 class _Ascent:

@@ -19,6 +19,7 @@ from energymodels.learning.runaway import RunawayError
 from energymodels.learning.selection import HeldOut, Round, Rounds
 from energymodels.model.model import Model
 from energymodels.numerics.arrays import Array
+from energymodels.terms import FormulaError
 
 __all__ = ["Job", "Loop"]
 
@@ -130,7 +131,7 @@ class Loop:
             if not _is_mark(run.done, n_updates, self._job.epochs or _N_RECORDS):
                 return False
             run.check()
-        except RunawayError as error:
+        except (RunawayError, FormulaError) as error:
             self._retreat(run, error)
             return False
         bar.set_postfix(self._record(run), refresh=False)
@@ -151,7 +152,9 @@ class Loop:
         seed = job.seed + 1 + len(self._outcomes)
         return Run(problem, job.rule, self._optimizer, lambda t: factor * job.schedule(t), seed)
 
-    def _retreat(self, run: Run, error: RunawayError) -> None:
+    def _retreat(self, run: Run, error: Exception) -> None:
+        if isinstance(error, FormulaError) and not (run.done or self._outcomes):
+            raise error  # No step is to blame.
         if self._job.optimizer or self._before()[2] + run.n_retreats == _RETREATS:
             epoch = int(self._epoch(run, run.checked)) + 1
             raise DivergenceError(

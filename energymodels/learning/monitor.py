@@ -5,8 +5,9 @@ import numpy as np
 from energymodels.inference.features import passes
 from energymodels.model.data import Rows
 from energymodels.model.model import Model
+from energymodels.numerics.arrays import Array
 
-__all__ = ["Monitor"]
+__all__ = ["Monitor", "conditional_log_likelihoods"]
 
 # The curve is measured on this many rows at most, the same ones every epoch.
 _MOST_ROWS = 1000
@@ -25,13 +26,23 @@ class Monitor:
         self._chosen = np.sort(self._rng.permutation(rows.n_rows)[:_MOST_ROWS])
 
     def cross_entropy(self, model: Model) -> float:
-        total = 0.0
-        for batch, where in passes(model, self._rows, self._chosen, self._rng, "field", quick=True):
-            values = self._rows.take(self._chosen[where])
-            for group in self._rows.visible:
-                field = batch.read(group, slice(where.stop - where.start))
-                field = field if group.n_states else field.astype(np.float64)
-                statistics = group.statistics(values[group.name])
-                losses = group.log_normaliser(field) - np.einsum("ijk,ijk->ij", field, statistics)
-                total += float(np.nansum(losses) if self._rows.has_missing else losses.sum())
-        return total / len(self._chosen)
+        return -float(
+            conditional_log_likelihoods(model, self._rows, self._rng, self._chosen).mean()
+        )
+
+
+def conditional_log_likelihoods(
+    model: Model, rows: Rows, rng: np.random.Generator, chosen: Array | None = None
+) -> Array:
+    """Σᵢ log p(vᵢ | hidden means, rest of v) for all rows, or for the `chosen`."""
+    chosen = np.arange(rows.n_rows) if chosen is None else chosen
+    totals = np.zeros(len(chosen))
+    for batch, where in passes(model, rows, chosen, rng, "field", quick=True):
+        values = rows.take(chosen[where])
+        for group in rows.visible:
+            field = batch.read(group, slice(where.stop - where.start))
+            field = field if group.n_states else field.astype(np.float64)
+            statistics = group.statistics(values[group.name])
+            gains = np.einsum("ijk,ijk->ij", field, statistics) - group.log_normaliser(field)
+            totals[where] += (np.nansum if rows.has_missing else np.sum)(gains, axis=1)
+    return totals

@@ -3,11 +3,12 @@
 import numpy as np
 
 from energymodels.exact import Solver
-from energymodels.learning.problem import Problem, entries_of
+from energymodels.learning.problem import Problem, entries_of, opaque_entries
 from energymodels.model.data import Rows
 from energymodels.model.model import Model
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array, slices
+from energymodels.sampling.diagnostics import ranges as feature_ranges
 
 __all__ = ["prepare"]
 
@@ -24,8 +25,8 @@ _MOST_OFFSET = 1e4
 def prepare(problem: Problem, rng: np.random.Generator) -> Problem:
     model, learnable = problem.model, problem.scales > 0
     fields, means = _independent_model(problem, rng)
-    scales = (_step_scales(model, fields, means) * learnable).astype(np.float32)
-    if np.isinf(model.coefficients).any():
+    scales = (_step_scales(model, means) * learnable).astype(np.float32)
+    if model.polynomial.may_forbid(model.coefficients):
         _refuse_forbidden_rows(model, problem.rows)
     return problem._replace(
         model=_initialised(model, fields, means, scales, rng),
@@ -58,14 +59,14 @@ def _independent_model(problem: Problem, rng: np.random.Generator) -> tuple[Arra
             means[features], problem.n_observations * n_rows / rows.n_rows
         )
     for group in model.groups.values():
-        is_new = model.parameter_names(group)["bias"] in model.unset
+        is_new = model.parameter_names(group).get("bias") in model.unset
         if group.hidden and is_new and group.n_states == 2 and group.width == 1:
             # Wide layers learn faster, and sweep faster, if few of their units start on.
             chance = min(0.5, _MOST_ON / (layout.hidden.sum() or 1))
             fields[layout.features[group.name]] = np.log(chance / (1 - chance)) / (
                 1 - group.setting
             )
-    reals = layout.first_feature[layout.n_states == 0]
+    reals = layout.first_feature[layout.is_unbounded]
     fields[reals + 1] = np.where(fields[reals + 1] < 0, fields[reals + 1], -0.5)
     for group, features in layout.by_kind(np.arange(layout.n_units)):
         means[features] = group.mean(fields[features])
@@ -78,22 +79,19 @@ def _independent_model(problem: Problem, rng: np.random.Generator) -> tuple[Arra
     return fields, means
 
 
-def _step_scales(model: Model, fields: Array, means: Array) -> Array:
+def _step_scales(model: Model, means: Array) -> Array:
     """One over the range of the statistic that each entry of θ multiplies.
 
     Stepping in these units makes training indifferent to the units of measurement, and to whether
     two states are written as bits or as spins.
     """
     layout, polynomial = model.layout, model.polynomial
-    gaps = [
-        1 - group.setting if group.n_states == 2 and group.width == 1 else 1
-        for group in layout.groups
-    ]
-    spread = np.array(gaps, float)[layout.group_of][layout.unit_of]
-    if (spread == 1).all() and layout.n_states.all():
-        return np.ones(len(polynomial.is_scale))
+    spread = feature_ranges(layout, means)
+    opaque = opaque_entries(model)
+    if (spread == 1).all() and layout.n_states.all() and not len(opaque):
+        return np.ones(len(polynomial.is_scale), np.float32)
     reals = layout.first_feature[layout.n_states == 0]
-    spread[reals + 1] = -0.5 / fields[reals + 1]
+    spread[reals + 1] = means[reals + 1] - means[reals] ** 2
     spread[reals] = np.sqrt(spread[reals + 1])
     # Centering removes the mean from pairs, but not from longer products.
     size = spread.copy()
@@ -102,10 +100,20 @@ def _step_scales(model: Model, fields: Array, means: Array) -> Array:
     ranges[: layout.n_features] = spread
     for order, features in polynomial.monomials.items():
         ranges[polynomial.spans[order]] = (spread if order == 2 else size)[features].prod(axis=1)
+    # An operand has a range only if it is the weight of a feature in a sum.
+    operands = ranges[polynomial.functions.operands]
+    operands[...] = 0
+    for calls in polynomial.functions:
+        weighs = (calls.entries >= 0) & (calls.features >= 0)
+        np.maximum.at(operands, calls.entries[weighs], size[calls.features[weighs]])
     widest = np.zeros(len(polynomial.is_scale))
     np.maximum.at(
         widest, polynomial.sources, ranges[polynomial.targets] * np.abs(polynomial.factors)
     )
+    # Nothing but its own size says how far any other parameter of a function should step.
+    unknown = opaque[widest[opaque] == 0]
+    sizes = np.nan_to_num(np.abs(model.parameter_vector()[unknown]), posinf=1)
+    widest[unknown] = 1 / np.maximum(sizes, 1)
     return np.asarray(1 / np.where(polynomial.is_scale | (widest == 0), 1, widest))
 
 
@@ -124,6 +132,7 @@ def _own_biases(model: Model, learnable: Array) -> Array:
     """The biases that can each move for one feature alone."""
     biases = _own_entries(model, "bias")
     alone = np.bincount(model.polynomial.sources, minlength=len(learnable)) == 1
+    alone[model.polynomial.computed.entries] = False
     return np.where((biases >= 0) & (learnable & alone)[biases], biases, -1)
 
 
@@ -145,9 +154,9 @@ def _initialised(
     theta[sigmas[features]] = np.sqrt(-0.5 / fields[features])
 
     coefficients = polynomial.coefficients(theta)
-    reals = layout.first_feature[layout.n_states == 0]
+    reals = layout.first_feature[layout.is_unbounded]
     wanted = fields.copy()
-    wanted[reals] = -2 * coefficients[reals + 1] * means[reals]
+    wanted[reals] *= coefficients[reals + 1] / fields[reals + 1]  # The same vertex at any scale.
     pairs, weights = polynomial.monomials[2], coefficients[polynomial.spans[2]]
     for end, other in (pairs.T, pairs.T[::-1]):
         wanted -= np.bincount(end, weights * means[other], layout.n_features)

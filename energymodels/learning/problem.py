@@ -11,7 +11,7 @@ from energymodels.model.data import Rows
 from energymodels.model.model import Model
 from energymodels.numerics.arrays import Array
 
-__all__ = ["Problem", "entries_of"]
+__all__ = ["Problem", "entries_of", "opaque_entries"]
 
 
 class Problem(NamedTuple):
@@ -37,6 +37,15 @@ class Problem(NamedTuple):
         learnable = ~entries_of(model, model.fixed | frozen) & np.isfinite(model.parameter_vector())
         own = (name for g in model.groups.values() for name in model.parameter_names(g).values())
         decays = learnable & ~entries_of(model, frozenset(own))
+        # Nothing says that 0 is a neutral value for a function's other parameters.
+        weights = frozenset(
+            name
+            for term in model.terms
+            for role, name in model.parameter_names(term).items()
+            if role.endswith("weight")
+        )
+        opaque = opaque_entries(model)
+        decays[opaque] &= entries_of(model, weights)[opaque]
         biases = np.full(model.layout.n_features, -1)
         return cls(model, rows, None, rows.n_rows, learnable.astype(np.float32), decays, biases)
 
@@ -53,3 +62,10 @@ def entries_of(model: Model, names: frozenset[str]) -> Array:
     values = model.parameters
     is_named = np.array([name in names for name in values], bool)
     return np.repeat(is_named, [value.size for value in values.values()])
+
+
+def opaque_entries(model: Model) -> Array:
+    """The entries of θ that functions read, in ways that need not be linear."""
+    polynomial = model.polynomial
+    operands = polynomial.sources[polynomial.targets >= polynomial.functions.operands.start]
+    return np.union1d(polynomial.computed.entries, operands)

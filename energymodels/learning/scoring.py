@@ -12,7 +12,7 @@ from energymodels.numerics.arrays import Array
 from energymodels.numerics.vectors import WIDTH
 from energymodels.sampling.budget import CYCLES_PER_SECOND
 
-__all__ = ["quick_log_likelihood"]
+__all__ = ["quick_log_likelihood", "quick_log_z"]
 
 # Chains and least steps of annealing for one log Z that all rows share, and for each row's own.
 _SHARED, _OWN = (64, 200), (2, 20)
@@ -29,7 +29,7 @@ def quick_log_likelihood(
     """
 
     def log_z(known: Array, share: float) -> Array:
-        return _log_z(Target(model, 1.0, known), share * seconds, rng)
+        return quick_log_z(Target(model, 1.0, known), share * seconds, rng)
 
     parts = []
     for batch in rows.batches():
@@ -42,7 +42,7 @@ def quick_log_likelihood(
     return np.asarray(np.concatenate(parts) - shared)
 
 
-def _log_z(target: Target, seconds: float, rng: np.random.Generator) -> Array:
+def quick_log_z(target: Target, seconds: float, rng: np.random.Generator) -> Array:
     n_patterns = len({bits.tobytes() for bits in np.packbits(target.free, axis=1)})
     if (n_patterns - 1) * _PLANNING_SECONDS <= seconds:
         solver = Solver(target)

@@ -1,5 +1,6 @@
 """One plain step of `fit` is the gradient of the exact log-likelihood."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -18,7 +19,26 @@ v, h, g = em.Binary("v", 3), em.Binary("h", 2, hidden=True), em.Spin("g", 2, hid
 c, k = em.Categorical("c", 2, states=3), em.Categorical("k", 1, states=3, hidden=True)
 x, s, tied = em.Gaussian("x", 2), em.Spin("s", 4), em.Param(0.2, "tied")
 BITS = [[1, 0, 0], [1, 1, 0], [0, 0, 1], [1, 1, 0]]
+u, n = em.Input("u", 2), em.Count("n", 2, most=3)
+
+
+@em.term(register=False)
+def bent(a, b, *, weight, slope):
+    return -weight * math.tanh(slope * a + b)
+
+
 CASES = {
+    "conditional": (
+        em.Model(em.Coupling(v, h), em.Coupling(u, h), em.Coupling(u, v)),
+        [[1, 0, 0, 0.5, -1], [1, 1, 0, 2, 0], [0, np.nan, 1, -1, 1]],
+    ),
+    "evidence": (
+        em.Model(em.Coupling(v, h), em.Coupling(v, v)).given({"v": [1, None, None]}),
+        BITS[:2],
+    ),
+    "count": (em.Model(em.Coupling(n, h)), [[0, 3], [1, 1], [3, 3]]),
+    "tabulated": (em.Model(bent(v[:2], h, weight=1.0, slope=1.0)), BITS),
+    "called": (em.Model(bent(em.Sum(v, weight=np.ones(3)), h, weight=1.0, slope=1.0)), BITS),
     "rbm": (em.Model(em.Coupling(v, h)), BITS),
     "missing": (em.Model(em.Coupling(v, h)), [[1, np.nan, 0], [np.nan, 1, 1], [0, 0, 1]]),
     "deep": (em.Model(em.Coupling(v, h), em.Coupling(h, g), em.Coupling(v, v)), BITS),
