@@ -1,5 +1,6 @@
 """Public names."""
 
+from energymodels.engine.layers import LayerPair
 from energymodels.inference.schedules import anneal, anneal_pairs
 
-__all__ = ["anneal", "anneal_pairs"]
+__all__ = ["LayerPair", "anneal", "anneal_pairs"]

@@ -1,0 +1,5 @@
+"""Boltzmann machines as scikit-learn estimators. Each exposes its trained model as `model_`."""
+
+from energymodels_sklearn.rbm import BernoulliRBM
+
+__all__ = ["BernoulliRBM"]
