@@ -1,0 +1,167 @@
+"""Learning to predict some visible groups from the others."""
+
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from energymodels.engine.backend import FreePhase, Minibatch
+from energymodels.engine.batch import Batch
+from energymodels.engine.chains import Chains
+from energymodels.engine.plan import plan_for
+from energymodels.exact.odds import MOST_LOG_ODDS, Odds
+from energymodels.inference.features import has_independent_hidden_units
+from energymodels.learning.contrast import Contrast, ContrastRule, is_pairwise
+from energymodels.learning.problem import Problem
+from energymodels.learning.scoring import quick_log_z
+from energymodels.model.data import Rows
+from energymodels.model.model import Model
+from energymodels.model.target import Target
+from energymodels.numerics.arrays import Array
+from energymodels.numerics.checks import as_count, as_number, unknown_name
+from energymodels.units import Group
+
+__all__ = ["Discriminative"]
+
+_N_CHAINS = 128
+
+
+@dataclass(frozen=True)
+class Discriminative(ContrastRule):
+    """Raise log p(`target` | the other visible groups) + `generative`·log p(all of them).
+
+    `target` names one group or several. A small `generative` weight, such as 0.01, makes the hybrid
+    objective, which regularises and also learns from rows whose target is missing.
+
+    A target of one finite unit, in a pairwise model whose hidden units are independent given the
+    visible ones, is drawn from its exact distribution. Any other has a chain for each row, which
+    runs `k` sweeps an update, as the generative part's persistent chains do.
+
+    >>> import energymodels as em
+    >>> x, y, h = em.Binary("x", 2), em.Binary("y"), em.Binary("h", 8, hidden=True)
+    >>> model = em.Model(em.Coupling(x, h), em.Coupling(y, h))
+    >>> xor = {"x": [[0, 0], [0, 1], [1, 0], [1, 1]] * 32, "y": [0, 1, 1, 0] * 32}
+    >>> trained = em.fit(model, xor, rule=Discriminative("y"), weight_decay=0, epochs=999, seed=0)
+    >>> em.complete(trained.model, {"x": xor["x"][:4]})["y"].tolist()
+    [0.0, 1.0, 1.0, 0.0]
+    """
+
+    target: str | tuple[str, ...]
+    generative: float = 0.0
+    k: int = 4
+    score_name: ClassVar[str] = "conditional_log_likelihood"
+    reconstructs: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        as_number("generative", self.generative)
+        as_count("k", self.k)
+        several = isinstance(self.target, Iterable) and not isinstance(self.target, str)
+        names = tuple(getattr(g, "name", g) for g in (self.target if several else [self.target]))
+        if not (names and all(isinstance(name, str) for name in names)):
+            raise TypeError(f"target is {self.target!r}; expected a group's name, or several")
+        object.__setattr__(self, "target", names)
+
+    def free_phases(self, problem: Problem) -> list[FreePhase]:
+        visible = {group.name for group in problem.rows.visible}
+        if self._label(problem.model):
+            phases = [FreePhase(1, given=frozenset(visible))]
+        else:
+            phases = [FreePhase(self.k, given=frozenset(visible - {*self.target}), resumes=True)]
+        hybrid = [FreePhase(self.k, _N_CHAINS, weight=self.generative)]
+        return phases + hybrid * bool(self.generative)
+
+    def contrast(self, problem: Problem) -> Any:
+        label = self._label(problem.model)
+        return label and functools.partial(_ExactLabels, label=label)
+
+    def score(
+        self, problem: Problem, model: Model, rows: Rows, seconds: float, rng: np.random.Generator
+    ) -> Array:
+        scores = []
+        for batch in rows.batches():
+            known = rows.features(batch, rng)
+            others, share = known.copy(), seconds * len(known) / rows.n_rows / 2
+            for name in self.target:
+                others[:, model.layout.features[name]] = np.nan
+            whole, rest = (quick_log_z(Target(model, 1.0, x), share, rng) for x in (known, others))
+            scores.append(whole - rest)
+        return np.concatenate(scores)
+
+    def _label(self, model: Model) -> Group | None:
+        """The target, if its distribution has a closed form."""
+        visible = [n for n, g in model.groups.items() if not g.hidden and n not in model.inputs]
+        for name in self.target:
+            if name not in visible:
+                raise unknown_name("target", name, visible)
+        label, *others = (model.groups[name] for name in self.target)
+        if others or label.size != 1 or not label.n_states or model.encoded_evidence:
+            return None
+        is_closed = has_independent_hidden_units(plan_for(model, learning=True))
+        return label if is_closed and is_pairwise(model) else None
+
+
+class _ExactLabels(Contrast):
+    """Each row with its label drawn from p(label | the rest), the hidden units summed out."""
+
+    def __init__(self, *arguments: Any, label: Group) -> None:
+        super().__init__(*arguments)
+        self._label, self._own = label, self.positions[label][0]
+        self._states = label.statistics(np.asarray(label.levels))
+        self._hidden = {group: at for group, at in self.positions.items() if group.hidden}
+        self._cleared = np.concatenate([self._own, *(at.ravel() for at in self._hidden.values())])
+        self._look = self.chains.actions(
+            None, "field", reports=lambda stage: stage.group.hidden or stage.group is label
+        )
+        # Rows with each state of the label, and with none, show its pull on the hidden units.
+        self._probe = Chains(
+            self.plan, self.plan.weights(self.model), len(self._states) + 1, self.rng, lanes=1
+        )
+        self._probe.weights = self.chains.weights
+        self._probe.tiles.state[1:, self._own] = self._states
+        self._noise = np.zeros((len(self.batch.matrix), len(self._states)))
+        self._draw_noise()
+
+    def run(self, part: int, tiles: slice, batch: Minibatch) -> None:
+        if (
+            self._label.name not in self.settings.given
+        ):  # With inputs, the generative part has a chain for each row.
+            return super().run(part, tiles, batch)
+        rows, states = self.batch.rows(tiles), self.data.states(tiles)
+        matrix = self.batch.matrix[rows]
+        matrix[...] = states
+        matrix[:, self._cleared] = 0
+        self.batch.enter(tiles)
+        self.batch.run(part, tiles, self._look, 1)
+        drawn = (self._log_weights(part, matrix) + self._noise[rows]).argmax(axis=1)
+        # A row with no label keeps the one that the clamped phase drew, and so teaches nothing.
+        known = np.flatnonzero(~np.isnan(batch.values[self._label.name][rows, 0]))
+        matrix[...] = states
+        matrix[known[:, None], self._own] = self._states[drawn[known]]
+        self.batch.enter(tiles)
+        return self.batch.run(part, tiles, self._actions, 1)
+
+    def remember(self, batch: Minibatch) -> None:
+        super().remember(batch)
+        self._draw_noise()
+
+    def arrays(self) -> dict[str, Array]:
+        return super().arrays() | {"noise": self._noise}
+
+    def _draw_noise(self) -> None:
+        self._noise[...] = self.rng.gumbel(size=self._noise.shape)
+
+    def _log_weights(self, part: int, fields: Array) -> Array:
+        probe = Batch(self._probe)
+        probe.run(part, slice(0, self._probe.n_tiles), self._look, 1)
+        pulls = probe.matrix[1:].astype(np.float64) - probe.matrix[0]
+        total = fields[:, self._own] @ self._states.T
+        for group, positions in self._hidden.items():
+            field, pull = fields[:, positions].astype(np.float64), pulls[:, positions]
+            reach = 2 * (np.abs(field).max(initial=0) + np.abs(pull).max(initial=0))
+            if group.n_states == 2 and group.width == 1 and reach < MOST_LOG_ODDS / 2:
+                total += Odds(pull[..., 0], group.setting, reach).log_normalisers(field[..., 0])
+            else:
+                total += np.transpose([group.log_normaliser(field + p).sum(axis=1) for p in pull])
+        return np.asarray(total)

@@ -1,0 +1,123 @@
+"""Learning with no Markov chains, where exact inference is cheap."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from energymodels.engine.backend import Minibatch, Step
+from energymodels.engine.updates import ParameterUpdate
+from energymodels.learning.averages import average, average_seconds
+from energymodels.learning.optimizers import Adam
+from energymodels.learning.problem import Problem
+from energymodels.learning.rule import Learner, Rule
+from energymodels.learning.runaway import usable_model
+from energymodels.model.data import Rows
+from energymodels.model.model import Model
+from energymodels.model.target import Target
+from energymodels.numerics.arrays import Array
+
+__all__ = ["ExactGradient", "update_seconds"]
+
+# Data with at most this many rows is one batch, and then no noise is left in the gradient.
+_WHOLE, _BATCH = 512, 256
+
+
+@dataclass(frozen=True)
+class ExactGradient(Rule):
+    """Both averages in the gradient of log p(v | inputs), by enumeration or elimination.
+
+    It serves trees, chains and narrow lattices, CRFs, Gaussian networks, and models with few
+    hidden or few visible units. A model that is too wide raises `TooCostlyError`.
+
+    >>> import energymodels as em
+    >>> s = em.Spin("s", 2)
+    >>> data = [[1, 1], [-1, -1]] * 3 + [[1, -1], [-1, 1]]
+    >>> pair = em.fit(em.Model(em.Product(s[0], s[1])), data, rule=ExactGradient(), weight_decay=0,
+    ...               epochs=300).model
+    >>> em.moments(pair, s[0], s[1]).value.round(2).item()
+    0.5
+    """
+
+    def learner(self, problem: Problem, rng: np.random.Generator) -> Learner:
+        return _CentredAscent(problem)
+
+    def describe(self, model: Model) -> str:
+        return "centered exact gradients"
+
+    def optimizer(self, problem: Problem) -> Adam:
+        """With no chains to lag behind, steps can be longer and have momentum."""
+        return Adam(rate=round(3 * super().optimizer(problem).rate, 4), momentum=0.9)
+
+    def batch_size(self, n_rows: int) -> int:
+        return n_rows if n_rows <= _WHOLE else _BATCH
+
+    def seconds(self, problem: Problem) -> float:
+        return min(update_seconds(problem.model, problem.rows, problem.batch_size), 10.0)
+
+
+def update_seconds(model: Model, rows: Rows | None, batch_size: int) -> float:
+    """Roughly what an exact update costs one core, or inf. Without `rows`, no value is missing."""
+    layout = model.layout
+    if rows is None:
+        known = np.tile(np.where(layout.hidden[layout.unit_of], np.nan, 0.0), (batch_size, 1))
+        held = {name: np.zeros((1, group.size)) for name, group in model.inputs.items()}
+        held = dict(model.encoded_evidence) | held
+    else:
+        chosen = np.linspace(0, rows.n_rows - 1, min(batch_size, rows.n_rows)).astype(np.intp)
+        known, held = rows.features(chosen, np.random.default_rng(0)), rows.conditions(chosen)
+    free = layout.to_features({k: np.atleast_2d(x)[:1] for k, x in held.items()}, 1)
+    free = np.repeat(free, len(known) if model.inputs else 1, axis=0)
+    seconds = 5e-4 + 1e-7 * model.polynomial.n_coefficients
+    for phase in (free, known):
+        seconds += average_seconds(Target(model, 1.0, phase)) if seconds < np.inf else 0
+    return seconds
+
+
+class _CentredAscent:
+    """Steps as if each pair's energy were W·(xᵢ − μᵢ)(xⱼ − μⱼ), for the batch's means μ."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        polynomial, layout = problem.model.polynomial, problem.model.layout
+        self._update = ParameterUpdate(
+            problem.model.parameter_vector(), problem.scales, problem.decays, polynomial.is_scale
+        )
+        self._centred = np.flatnonzero(problem.biases >= 0)
+        # For centering, a real unit's x² is a pair like any other.
+        reals = layout.first_feature[layout.n_states == 0]
+        self._ends = np.concatenate([polynomial.monomials[2].T, [reals, reals]], axis=1)
+        self._pairs = np.append(np.r_[polynomial.spans[2]], reals + 1)
+
+    def step(self, batch: Minibatch, step: Step) -> bool:
+        problem, theta, (first, second) = self._problem, self._update.theta, self._ends
+        model, layout = usable_model(problem.model, theta), problem.model.layout
+        known = layout.to_features(batch.values, len(batch.weights))
+        shares = batch.weights if model.inputs else np.ones(1)
+        held = layout.to_features(problem.rows.conditions(batch.rows[: len(shares)]), len(shares))
+        gradient = average(Target(model, 1.0, known), batch.weights)
+        means = gradient[: layout.n_features].copy()
+        gradient -= average(Target(model, 1.0, held), shares)
+
+        pulls = np.zeros(layout.n_features)
+        pulls[self._centred] = gradient[self._centred]
+        gradient[self._pairs] -= pulls[first] * means[second] + pulls[second] * means[first]
+        if not self._update.apply(model.polynomial.chain_rule(theta, gradient), step):
+            return False
+        changes = (
+            model.polynomial.coefficients(theta)[self._pairs] - model.coefficients[self._pairs]
+        )
+        for end, other in ((first, second), (second, first)):
+            shifts = np.bincount(end, changes * means[other], layout.n_features)
+            theta[problem.biases[self._centred]] -= shifts[self._centred]
+        return True
+
+    def parameters(self) -> Array:
+        return self._update.theta.copy()
+
+    def state(self) -> dict[str, Array]:
+        return self._update.arrays()
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        for name, array in self.state().items():
+            array[...] = state[name]
