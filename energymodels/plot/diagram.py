@@ -5,15 +5,17 @@ Distances are in the spacing of units, and y points up.
 
 import itertools
 from collections import defaultdict
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import networkx
 import numpy as np
 
 from energymodels.model.model import Model
 from energymodels.numerics.arrays import Array
 from energymodels.plot.axes import short
 from energymodels.units import Group
+
+if TYPE_CHECKING:
+    import networkx
 
 __all__ = ["FILLS", "RADIUS", "Diagram", "group_graph", "lay_out", "layers_of", "role"]
 
@@ -63,8 +65,10 @@ def role(group: Group) -> str:
     return "input" if group.kind == "input" else "hidden" if group.hidden else "visible"
 
 
-def group_graph(model: Model) -> networkx.Graph:
+def group_graph(model: Model) -> "networkx.Graph":
     """The groups by name, joined where any of their units are."""
+    import networkx
+
     layout, graph = model.layout, networkx.Graph()
     graph.add_nodes_from(name for name, group in model.groups.items() if group.size)
     first, second = (layout.group_of[end] for end in model.polynomial.adjacency.nonzero())
@@ -73,8 +77,10 @@ def group_graph(model: Model) -> networkx.Graph:
     return graph
 
 
-def layers_of(model: Model, graph: networkx.Graph) -> list[list[Group]]:
+def layers_of(model: Model, graph: "networkx.Graph") -> list[list[Group]]:
     """From the bottom: inputs, visible groups, then hidden ones by their distance from those."""
+    import networkx
+
     visible = [name for name in graph if role(model.groups[name]) == "visible"]
     modelled = graph.subgraph(name for name in graph if role(model.groups[name]) != "input")
     depths = {

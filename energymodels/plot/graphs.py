@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING, Any
 
-import networkx
 import numpy as np
 
 from energymodels.model.model import Model, check_model
@@ -182,6 +181,8 @@ def _in_layers(depths: Array, cliques: list[list[int]]) -> tuple[Array, Array]:
 
 
 def _by_springs(n_units: int, cliques: list[list[int]]) -> tuple[Array, Array]:
+    import networkx
+
     graph = networkx.empty_graph(n_units)
     for clique in cliques:
         graph.add_edges_from(networkx.complete_graph(clique).edges)

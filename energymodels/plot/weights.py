@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING, Any
 
-import networkx
 import numpy as np
 from scipy import sparse
 
@@ -101,6 +100,8 @@ def filters(
     >>> filters(em.rbm((2, 3), 4)).images[0].get_array().shape
     (5, 7)
     """
+    import networkx
+
     check_model(model)
     groups, count = model.groups, as_count("count", count)
     below = select("visible", main_group(groups) if visible is None else visible, groups)
