@@ -9,6 +9,7 @@ import numpy as np
 from energymodels.engine.chains import Chains
 from energymodels.engine.ordering import colour
 from energymodels.exact import Solver
+from energymodels.model.model import Model
 from energymodels.model.target import Target
 from energymodels.sampling.agreement import run_to_agreement
 from energymodels.sampling.budget import BUDGET, Budget, ConvergenceError
@@ -38,7 +39,7 @@ class Automatic:
 
     At least 16 chains start far apart, and run Gibbs sweeps in rounds that double in length, until
     every unit has R̂ below 1.1 and no chain stays apart. If they do not get there, they try cluster
-    moves if the model is a ferromagnet, and then tempering. Past `budget`, in seconds of one core,
+    moves for a ferromagnet or loosen any constraints, and then temper. Past `budget`, in seconds of one core,
     it raises `ConvergenceError`. Chains with an `init` just run Gibbs sweeps from there.
     """
 
@@ -99,9 +100,17 @@ def _escalation(
     if potts:
         yield walk, patience(walk, _PATIENCE // 16)
         walk = Clusters(target, potts, start, rng)
+    elif can_temper and _has_constraints(target.model):
+        yield walk, patience(walk, _PATIENCE // 16)
+        walk = Ladders(target, chains.read(), rng, Tempering(constraints_only=True))
     yield walk, patience(walk, _PATIENCE) if can_temper else np.inf
     if can_temper:
         yield Ladders(target, chains.read(), rng, Tempering()), np.inf
+
+
+def _has_constraints(model: Model) -> bool:
+    declared = any(calls.formula.is_constraint for calls in model.polynomial.functions)
+    return declared or bool(np.isinf(model.coefficients).any())
 
 
 def _as_ferromagnet(target: Target) -> Potts | None:

@@ -29,6 +29,8 @@ class Path:
     reference: Array
     density: Density
     bend: float
+    # Whether t stays at 1, so that only the constraints loosen.
+    keeps_energy: bool = False
 
     @classmethod
     def to(cls, target: Target, rng: np.random.Generator, n_sweeps: int = 100) -> "Path":
@@ -56,7 +58,7 @@ class Path:
     def points(self, progress: Array) -> Array:
         """t and the penalty at each progress."""
         t = np.expm1(self.bend * progress) / np.expm1(self.bend)
-        return path_points(t, progress)
+        return path_points(np.ones_like(t) if self.keeps_energy else t, progress)
 
     def log_normaliser(self) -> Array:
         """The reference's log Z over each row's free units."""

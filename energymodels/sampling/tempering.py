@@ -23,6 +23,8 @@ __all__ = ["Ladders", "Tempering"]
 _FIRST_RUNGS, _MOST_RUNGS = 16, 1024
 # Round trips are most frequent for the work when about half the swaps fail.
 _RUNGS_PER_REJECTION = 2.0
+# A ladder that only loosens constraints reaches down this far, in summed rates of failed swaps.
+_LOOSENING = 2.0
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,15 @@ class Tempering:
     where U is −β·E less the reference's log-weight. During warmup the rungs move until all swaps
     fail equally often, and multiply if they are too few. `n_rungs` fixes their count, which is
     rounded up to a multiple of 32 where replicas run side by side.
+
+    With `constraints_only`, every rung has the whole energy, and the ladder reaches just far enough
+    for replicas to step through forbidden states. That connects such sets as "exactly k units on"
+    far sooner, but crosses no barrier in the energy.
     """
 
     n_rungs: int | None = None
     tuning: Tuning | None = None
+    constraints_only: bool = False
     # The draws alone are not a Markov chain; the whole ladder is.
     markov: ClassVar[bool] = False
 
@@ -53,7 +60,6 @@ class Tempering:
 
 
 class Ladders(Walk):
-    name = "Tempering"
     _replicas: Chains
     _rungs: Rungs
     _progress: Array
@@ -62,7 +68,8 @@ class Ladders(Walk):
         self, target: Target, start: Array, rng: np.random.Generator, settings: Tempering
     ) -> None:
         self._target, self._rng, self._settings = target, rng, settings
-        self._path = Path.to(target, rng)
+        self.name = "Tempering of constraints" if settings.constraints_only else "Tempering"
+        self._path = replace(Path.to(target, rng), keeps_energy=settings.constraints_only)
         self.chains = new_chains(target, len(start), rng, settings.tuning, lanes=1)
         self.chains.write(start)
         self._build(
@@ -109,6 +116,9 @@ class Ladders(Walk):
     def retune(self) -> None:
         rungs, n_rungs = self._rungs, len(self._progress)
         rejections = rungs.rejections[:, :-1].sum(axis=0) / max(rungs.turns.sum() / 2, 1)
+        if self._settings.constraints_only:
+            kept = max(int((rejections[::-1].cumsum() <= _LOOSENING).sum()), 1)
+            self._progress, rejections = self._progress[-kept - 1 :], rejections[-kept:]
         wanted = min(int(_RUNGS_PER_REJECTION * rejections.sum()) + 2, _MOST_RUNGS)
         if self._settings.n_rungs is None and wanted > 1.2 * n_rungs:
             states = self._replicas.read().reshape(*rungs.holders.shape, -1)
