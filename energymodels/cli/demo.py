@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from energymodels import plot
+from energymodels.cli.output import report, say
 from energymodels.inference import log_likelihood, marginals, reconstruct
 from energymodels.io.atomic import replacing
 from energymodels.learning import fit
@@ -21,7 +22,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, default="demo.png", help="the picture to write"
     )
-    parser.add_argument("--seed", type=int, default=0)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -32,11 +32,17 @@ def run(options: argparse.Namespace) -> None:
     digits = rng.permutation(load_digits().data >= 8)
     train, validation, test = np.split(digits, [1300, 1500])
     with replacing(options.output) as file:  # Opened first, so that a bad path fails at once.
-        model, history = fit(rbm(64, 64), train, validation=validation, seed=rng)
+        model, history = result = fit(rbm(64, 64), train, validation=validation, seed=rng)
+        if result.interrupted:
+            raise KeyboardInterrupt
         independent = fit(Model(model.groups["v"]), train, progress=False, seed=rng).model
-        print(f"Log-likelihood of {len(test)} held-out digits")
-        print(f"  independent pixels:   {log_likelihood(independent, test)}")
-        print(f"  RBM, 64 hidden units: {log_likelihood(model, test, seed=rng)}")
+        baseline, score = log_likelihood(independent, test), log_likelihood(model, test, seed=rng)
+        say(
+            options,
+            f"Log-likelihood of {len(test)} held-out digits",
+            f"  independent pixels:   {baseline}",
+            f"  RBM, 64 hidden units: {score}",
+        )
 
         figure = Figure(figsize=(11, 10), layout="constrained")
         (filters, pairs), (draws, curve) = figure.subplots(2, 2)
@@ -49,4 +55,5 @@ def run(options: argparse.Namespace) -> None:
         plot.images(chances, draws).set_title("Samples from noise, as p(v | h)")
         plot.learning_curve(history, curve).set_title("Learning curve")
         figure.savefig(file, format=options.output.suffix[1:] or "png", dpi=100)
-    print(f"Wrote {options.output}")
+    facts = {"output": str(options.output), "independent": baseline.value, "rbm": score.value}
+    report(options, facts, f"Wrote {options.output}")

@@ -1,12 +1,14 @@
 """Answer a task of the UAI inference competition, in its format."""
 
 import argparse
+import json
 import math
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from energymodels.cli.output import report
 from energymodels.exact.factors import state_numbers
 from energymodels.inference import Estimate, log_partition, marginals
 from energymodels.inference.minimize import minimize
@@ -45,7 +47,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="of one core, for PR and MAR by mcmc (default: %(default)g)",
     )
-    add("--seed", type=int, default=0, metavar="N", help="for mcmc (default: %(default)s)")
 
 
 def run(options: argparse.Namespace) -> None:
@@ -55,7 +56,9 @@ def run(options: argparse.Namespace) -> None:
         model, options.budget, given=given, method=options.method, seed=options.seed
     )
     # As in the evidence file, several cases are counted first.
-    print(options.task, *[len(lines)] * (len(lines) > 1), *lines, sep="\n")
+    count = [str(len(lines))] * (len(lines) > 1)
+    cases = [list(map(json.loads, line.replace("-inf", "-Infinity").split())) for line in lines]
+    report(options, {"task": options.task, "cases": cases}, options.task, *count, *lines)
 
 
 def _precise(estimate: Estimate, tolerance: float) -> Any:

@@ -5,29 +5,25 @@ import json
 from pathlib import Path
 from typing import Any
 
+from energymodels.cli import inputs
+from energymodels.cli.output import report
 from energymodels.inference.minimize import minimize
-from energymodels.io.gset import read_gset
-from energymodels.io.model_file import load
-from energymodels.io.uai import read_evidence, read_uai, units_in_file_order
-from energymodels.io.words import Words
+from energymodels.io.uai import read_evidence, units_in_file_order
 
 __all__ = ["add_arguments", "run"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", type=Path, help="a G-set edge list, a UAI network or a saved model")
+    inputs.add_model(parser)
     add("--evidence", type=Path, metavar="FILE", help="observed variables, in the UAI format")
     add("--seconds", type=float, metavar="N", help="search for this long (default: a few)")
     add("--stop-at", type=float, metavar="ENERGY", help="stop here; a cut is minus the energy")
     add("--method", choices=["auto", "exact", "mcmc"], default="auto")
-    add("--seed", type=int, default=0, help="(default: %(default)s)")
-    add("--json", action="store_true", help="print one JSON object")
 
 
 def run(options: argparse.Namespace) -> None:
-    kind = _kind_of(options.file)
-    model = {"saved": load, "uai": read_uai, "gset": read_gset}[kind](options.file)
+    model, kind, _ = inputs.open_model(options.model)
     state, energy, exact = minimize(
         model,
         given=options.evidence and read_evidence(options.evidence, model),
@@ -45,18 +41,8 @@ def run(options: argparse.Namespace) -> None:
     if kind == "gset":
         result["cut"] = _plain(-energy)
     result |= {"exact": exact, "state": values}
-    if options.json:
-        print(json.dumps(result))
-    else:
-        for key, value in result.items():
-            print(f"{key}:", *map(json.dumps, value if key == "state" else [value]))
-
-
-def _kind_of(path: Path) -> str:
-    with path.open("rb") as file:
-        if file.read(2) == b"PK":  # A zip archive, even one that was cut short.
-            return "saved"
-    return "uai" if "".join(Words(path).words[:1]).upper() in ("MARKOV", "BAYES") else "gset"
+    shown = {key: map(json.dumps, x if key == "state" else [x]) for key, x in result.items()}
+    report(options, result, *(" ".join([f"{key}:", *texts]) for key, texts in shown.items()))
 
 
 def _plain(number: float) -> float:

@@ -9,12 +9,28 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-__all__ = ["replacing"]
+__all__ = ["check_replaceable", "replacing"]
 
 
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A new file that takes the place of `path` once the block has finished without an error."""
+    with _draft(path) as (file, draft, target):
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+        file.close()
+        draft.replace(target)
+
+
+def check_replaceable(path: str | os.PathLike[str]) -> None:
+    """Fail now, before any long work, if `replacing` could not start."""
+    with _draft(path):
+        pass
+
+
+@contextlib.contextmanager
+def _draft(path: str | os.PathLike[str]) -> Iterator[tuple[BinaryIO, Path, Path]]:
     target = Path(path).resolve()
     if target.exists():
         # A rename would replace a device, a pipe or a protected file without complaint.
@@ -28,10 +44,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         with draft.open("xb") as file:
             with contextlib.suppress(FileNotFoundError):
                 shutil.copymode(target, draft)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
+            yield file, draft, target
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from None
     finally:

@@ -18,7 +18,15 @@ from energymodels.parameters import Fixed, Param
 from energymodels.registry import TERMS, UNITS, PluginError
 from energymodels.units import Group, Selection
 
-__all__ = ["VERSION", "ModelFileError", "load", "read_notes", "save"]
+__all__ = [
+    "VERSION",
+    "ModelFileError",
+    "as_label",
+    "checked_selection",
+    "load",
+    "read_notes",
+    "save",
+]
 
 VERSION = 1
 _FORMAT = "energymodels"
@@ -198,8 +206,8 @@ def _build(header: Mapping[str, Any], fetch: Callable[[int], Array]) -> Model:
     n_features = 0
     for entry in header["groups"]:
         kind_of_group = UNITS[entry["kind"]]
-        options = {key: _hashable(value) for key, value in entry["options"].items()}
-        options |= {"labels": _hashable(entry["labels"])} | params_of(entry)
+        options = {key: as_label(value) for key, value in entry["options"].items()}
+        options |= {"labels": as_label(entry["labels"])} | params_of(entry)
         group = kind_of_group(entry["name"], entry["shape"], entry["hidden"], **options)
         if groups.setdefault(group.name, group) is not group:
             raise ValueError(f"it has two groups named {group.name!r}")
@@ -207,7 +215,10 @@ def _build(header: Mapping[str, Any], fetch: Callable[[int], Array]) -> Model:
         check_size(n_features)
     restored = [
         TERMS[entry["kind"]].restore(
-            [_selection(groups[name], fetch(number)) for name, number in entry["selections"]],
+            [
+                checked_selection(groups[name], fetch(number))
+                for name, number in entry["selections"]
+            ],
             params_of(entry),
             {key: fetch(number) for key, number in entry["arrays"].items()},
             **entry.get("options", {}),
@@ -230,7 +241,7 @@ def _as_array(contents: bytes) -> Array:
     return values.reshape(shape, order="F" if fortran_order else "C")
 
 
-def _selection(group: Group, numbers: Array) -> Selection:
+def checked_selection(group: Group, numbers: Array) -> Selection:
     if numbers.dtype.kind != "i" or ((numbers < 0) | (numbers >= group.size)).any():
         raise ValueError(f"a term selects units that {group.name!r} does not have")
     return Selection(group, numbers.astype(np.intp, copy=False))
@@ -250,5 +261,5 @@ def _plain(label: Any) -> Any:
     )
 
 
-def _hashable(label: Any) -> Any:
-    return tuple(map(_hashable, label)) if isinstance(label, list) else label
+def as_label(label: Any) -> Any:
+    return tuple(map(as_label, label)) if isinstance(label, list) else label

@@ -52,11 +52,13 @@ class Alignment(Source):
         self.choices["sequence"] = f"{length:,} categorical units: {''.join(states)}"
         return [Categorical("sequence", length, states=states)]
 
-    def values(self, model: Model, *, to_complete: bool = False) -> dict[str, Any]:
+    def values(
+        self, model: Model, *, new_labels: bool = False, absent_columns: bool = False
+    ) -> dict[str, Any]:
         group = self._group(model)
         unknown = self._alphabet - set(group.options()["states"])
         if new := "".join(sorted(unknown - set("X?N"))):
-            if not to_complete:
+            if not new_labels:
                 raise self.error(f"the letters {new} are new to the model; write X in their place")
             self.remarks.append(f"the letters {new} are new to the model, and tell it nothing")
         letters = self._letters.astype(object)

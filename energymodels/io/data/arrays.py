@@ -44,18 +44,19 @@ class Arrays(Source):
 
     def groups(self, kinds: Kinds, ignore: Collection[Hashable]) -> list[Group]:
         names = list(self._arrays) if len(self._arrays) > 1 else ["v"]
-        by_name = dict.fromkeys(names, kinds) if isinstance(kinds, str) else dict(kinds or {})
-        for name in [*by_name, *ignore]:
+        for name in [*(kinds.keys() - {None}), *ignore]:
             if name not in names:
                 raise self.error(str(unknown_name("the choice of arrays", name, names)))
         groups = []
         for name, array in zip(names, self._arrays.values(), strict=True):
             if name not in ignore:
-                groups.append(_group_for(name, array, by_name.get(name)))
+                groups.append(_group_for(name, array, kinds.get(name, kinds.get(None))))
                 self.choices[name] = f"{groups[-1].kind}, of shape {array.shape[1:]}"
         return groups
 
-    def values(self, model: Model, *, to_complete: bool = False) -> dict[str, Any]:
+    def values(
+        self, model: Model, *, new_labels: bool = False, absent_columns: bool = False
+    ) -> dict[str, Any]:
         groups, (first, *others) = visible_groups(model), self._arrays.values()
         arrays = {g.name: self._arrays[g.name] for g in groups if g.name in self._arrays}
         if others and not arrays:
@@ -73,7 +74,7 @@ class Arrays(Source):
             if model.groups[name].kind == "binary" and _is_grey(array):
                 self.remarks.append("grey levels are divided by 255, and read as probabilities")
                 arrays[name] = array / np.float32(255)
-        if not to_complete:
+        if not absent_columns:
             Rows(self.name, arrays, model)
         return arrays
 

@@ -21,7 +21,7 @@ from energymodels.io.data.table import Table
 from energymodels.model.model import Model, check_model
 from energymodels.numerics.checks import as_count, as_unmasked
 
-__all__ = ["format_of", "from_table", "model_for", "open_data", "read_data"]
+__all__ = ["format_of", "from_table", "model_for", "open_data", "read_data", "split_member"]
 
 _FORMATS = {
     ".npy": "npy",
@@ -37,7 +37,7 @@ def from_table(
     table: Any,
     *,
     hidden: int | None = None,
-    kinds: Kinds = None,
+    kinds: str | Kinds | None = None,
     ignore: Collection[Hashable] = (),
     **options: Any,
 ) -> Model:
@@ -72,17 +72,26 @@ def read_data(source: Any, model: Model, **options: Any) -> dict[str, Any]:
     return open_data(source, Options(**options)).values(model)
 
 
-def model_for(source: Source, hidden: int | None, kinds: Kinds, ignore: Collection[Any]) -> Model:
+def model_for(
+    source: Source, hidden: int | None, kinds: str | Kinds | None, ignore: Collection[Any]
+) -> Model:
     hidden = None if hidden is None else as_count("hidden", hidden, 0)
     ignore = [ignore] if isinstance(ignore, str) else ignore
-    return connect(source.groups(kinds, ignore), source.n_rows, hidden)
+    by_column = {None: kinds} if isinstance(kinds, str) else dict(kinds or {})
+    return connect(source.groups(by_column, ignore), source.n_rows, hidden)
 
 
 def format_of(path: str | os.PathLike[str]) -> str:
     """The format that a file's name stands for. Any other name is delimited text."""
     if re.search(r"idx\d?(-[a-z]+)?(\.gz)?$", Path(path).name.lower()):
         return "IDX"
-    return _FORMATS.get(suffix_of(path), "text")
+    return _FORMATS.get(suffix_of(split_member(os.fspath(path))[0]), "text")
+
+
+def split_member(path: str) -> tuple[str, str | None]:
+    """A path such as "data.npz:train" as the file and the name of its array."""
+    found = re.fullmatch(r"(.*\.npz):(.+)", path, re.IGNORECASE)
+    return (found[1], found[2]) if found else (path, None)
 
 
 def open_data(source: Any, options: Options) -> Source:
@@ -100,8 +109,6 @@ def open_data(source: Any, options: Options) -> Source:
 
 
 def _open_file(name: str, options: Options) -> Source:
-    if member := re.fullmatch(r"(.*\.npz):(.+)", name, re.IGNORECASE):
-        return Arrays(name, read_npz(*member.groups()), ".npz")
     match format_of(name):
         case "text":
             return Sheet(name, options)
@@ -112,7 +119,7 @@ def _open_file(name: str, options: Options) -> Source:
         case "npy":
             return Arrays(name, {"": read_npy(name)})
         case "npz":
-            return Arrays(name, read_npz(name, None), ".npz")
+            return Arrays(name, read_npz(*split_member(name)), ".npz")
         case "IDX":
             return Arrays(name, {"": read_idx(name)}, ".idx")
         case "workbook":

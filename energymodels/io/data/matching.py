@@ -12,7 +12,7 @@ from energymodels.io.data.labels import TRUTH, as_text, folded, name_key, tidied
 from energymodels.numerics.arrays import Array
 from energymodels.units import Group
 
-__all__ = ["column_names", "encode", "finder", "states_of"]
+__all__ = ["column_names", "decoded", "encode", "finder", "states_of"]
 
 Item = TypeVar("Item", bound=Hashable)
 
@@ -59,6 +59,15 @@ def encode(column: Column, group: Group) -> tuple[Array, Array]:
         elif not column.missing[code] and len(found := find(label)) == 1:
             x[code] = found[0]
     return x, np.flatnonzero(np.isnan(x) & ~column.missing)
+
+
+def decoded(group: Group, x: Array) -> Array:
+    """A group's numbers as users write them, with gaps where they are NaN."""
+    if not group.has_state_labels:
+        return np.ascontiguousarray(x)
+    labels = group.decode(np.nan_to_num(x)).astype(object)
+    labels[np.isnan(x)] = None
+    return labels
 
 
 def _key(are_truths: bool) -> Callable[[Hashable], Hashable]:

@@ -14,8 +14,8 @@ from energymodels.units import Group
 
 __all__ = ["Kinds", "Options", "Source", "visible_groups"]
 
-# A kind of unit for every column, or kinds by column.
-Kinds = str | Mapping[Hashable, str] | None
+# Kinds of unit by column. The key None stands for all the other columns.
+Kinds = Mapping[Any, str]
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,10 @@ class Source(abc.ABC):
         """Visible units that suit the data."""
 
     @abc.abstractmethod
-    def values(self, model: Model, *, to_complete: bool = False) -> dict[str, Any]:
-        """The data by group. Data `to_complete` may lack columns, and have unknown labels."""
+    def values(
+        self, model: Model, *, new_labels: bool = False, absent_columns: bool = False
+    ) -> dict[str, Any]:
+        """The data by group. What a switch allows is read as missing, and is else an error."""
 
     @abc.abstractmethod
     def write_completed(
@@ -71,6 +73,10 @@ class Source(abc.ABC):
 
     def check_units(self, model: Model, form: Form) -> None:  # noqa: B027
         """Refuse a column whose numbers have another unit than they had in training."""
+
+    def take_remarks(self) -> list[str]:
+        remarks, self.remarks = self.remarks, []
+        return [f"{self.name}: {remark}" for remark in remarks]
 
     def error(self, cause: str) -> FormatError:
         return FormatError(f"{self.name}: {cause}")

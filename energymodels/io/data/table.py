@@ -12,7 +12,7 @@ from energymodels.io.data.column import Column
 from energymodels.io.data.form import Form
 from energymodels.io.data.kinds import CellError, Choice, choose, gather
 from energymodels.io.data.labels import as_text, name_key
-from energymodels.io.data.matching import column_names, encode, finder
+from energymodels.io.data.matching import column_names, decoded, encode, finder
 from energymodels.io.data.numerals import Style
 from energymodels.io.data.source import Kinds, Source, visible_groups
 from energymodels.model.model import Model
@@ -59,17 +59,13 @@ class Table(Source):
         return f"row {row + 1}"
 
     def groups(self, kinds: Kinds, ignore: Collection[Hashable]) -> list[Group]:
-        asked: dict[int, str] = {}
-        if isinstance(kinds, str):
-            asked = dict.fromkeys(range(len(self.columns)), kinds)
-        elif kinds:
-            asked = {self._position("kinds", name): kind for name, kind in kinds.items()}
+        asked = {self._position("kinds", name): kinds[name] for name in kinds if name is not None}
         ignored, chosen = {self._position("ignore", name) for name in ignore}, []
         for position, column in enumerate(self.columns):
             with self._citing(column):
                 choice = Choice(None, reason="ignored")
                 if position not in ignored:
-                    choice = self._choose(column, asked.get(position))
+                    choice = self._choose(column, asked.get(position, kinds.get(None)))
             if choice.kind is not None:
                 self._position("the table", column.name)
                 chosen.append((column.name, choice))
@@ -80,17 +76,19 @@ class Table(Source):
             raise self.error(f"no column can be modelled ({reasons}); give some a kind")
         return gather(chosen)
 
-    def values(self, model: Model, *, to_complete: bool = False) -> dict[str, Any]:
+    def values(
+        self, model: Model, *, new_labels: bool = False, absent_columns: bool = False
+    ) -> dict[str, Any]:
         x: dict[str, Array] = {
             g.name: np.full((g.size, self.n_rows), np.nan, _floats(g))
             for g in visible_groups(model)
         }
-        for group, unit, _, position in self.places(model, to_complete):
+        for group, unit, _, position in self.places(model, absent_columns):
             if position is not None:
                 column = self.columns[position]
                 with self._citing(column):
                     by_cell, unknown = encode(column, group)
-                    if len(unknown) and not to_complete:
+                    if len(unknown) and not new_labels:
                         raise CellError(unknown, f"but {group.remedy(by_cell, False)}")
                 if len(unknown):
                     labels = listing(column.cells[code] for code in unknown)
@@ -99,7 +97,7 @@ class Table(Source):
                         "they tell it nothing about their rows"
                     )
                 x[group.name][unit] = by_cell[column.codes]
-        return {name: _decoded(model.groups[name], values.T) for name, values in x.items()}
+        return {name: decoded(model.groups[name], values.T) for name, values in x.items()}
 
     def write_completed(
         self, file: IO[bytes], model: Model, completed: Mapping[str, Array], form: Form
@@ -238,11 +236,3 @@ def _style_to_fill(column: Column | None, trained: Style | None) -> Style:
 
 def _floats(group: Group) -> type:
     return np.float32 if group.n_states else np.float64
-
-
-def _decoded(group: Group, x: Array) -> Array:
-    if not group.has_state_labels:
-        return np.ascontiguousarray(x)
-    labels = group.decode(np.nan_to_num(x)).astype(object)
-    labels[np.isnan(x)] = None
-    return labels

@@ -1,0 +1,60 @@
+"""Fill in a file's missing values, and leave everything else in it as it is."""
+
+import argparse
+
+from energymodels.cli import inputs
+from energymodels.cli.output import check_output, destination, remark, report
+from energymodels.inference.completion import complete
+from energymodels.io.data.formats import format_of, split_member
+
+__all__ = ["add_arguments", "run"]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    inputs.add_model(parser)
+    inputs.add_data(parser)
+    add("-o", "--output", metavar="FILE", help="in the data's format (default: standard output)")
+    add("--draw", action="store_true", help="fill in a random draw, and not the best guesses")
+    add("--method", choices=["auto", "exact", "mcmc"], default="auto")
+    add("--budget", type=float, default=4.0, metavar="SECONDS", help="of one core (default: 4)")
+
+
+def run(options: argparse.Namespace) -> None:
+    _check_output(options)
+    opened = inputs.open_model(options.model)
+    model, form = opened.model, opened.form
+    source = inputs.open_source(options.data, options, form)
+    completed = complete(
+        model,
+        inputs.values_for(source, model, form, new_labels=True, absent_columns=True),
+        output="draws" if options.draw else "best",
+        method=options.method,
+        budget=options.budget,
+        seed=options.seed,
+    )
+    with destination(options.output) as file:
+        n_filled = source.write_completed(
+            file, model, completed[0] if options.draw else completed, form
+        )
+    remark(*source.take_remarks())
+    if options.output:
+        facts = {"output": options.output, "rows": source.n_rows, "filled": n_filled}
+        report(
+            options,
+            facts,
+            f"Filled {n_filled:,} values in {source.n_rows:,} rows, and wrote {options.output}",
+        )
+
+
+def _check_output(options: argparse.Namespace) -> None:
+    kind = format_of(options.data)
+    if options.output is None:
+        if options.json or kind not in ("text", "FASTA"):
+            raise ValueError(f"name the {kind} file to write, with -o")
+    elif format_of(options.output) != kind:
+        raise ValueError(
+            f"complete keeps the data's format, {kind}; give {options.output} its suffix"
+        )
+    # The data may be replaced, since all of it is kept; but not by one array out of several.
+    check_output(options.output, [options.model, split_member(options.data)[1] and options.data])
