@@ -26,6 +26,7 @@ _IDENTIFIER = re.compile(
     r"(?:^|[\W_])(?i:id|uuid|index|key|zip|phone|no|nr|number)\.?$|[a-z]I[Dd]$|^Unnamed: \d"
 )
 _PROSE = re.compile(r"(?:^|[\W_])(?:comments?|notes?|remarks?|description)$", re.IGNORECASE)
+_DATED = re.compile(r"(?:^|[\W_])(?i:date|datum)|[a-z]Date")
 _DATE = re.compile(
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?[ -][^\W\d]{3,9}\.?[ -]\d{2,4}"
     r"|[^\W\d]{3,9}\.? \d\d?, \d{4}"
@@ -140,6 +141,8 @@ def _for_numbers(column: Column) -> Choice:
         return Choice("spin")
     if len(levels) == 1:
         return _left_out("constant")
+    if _DATED.search(as_text(column.name)) and _is_dates(levels):
+        return _left_out("dates")
     if len(levels) <= min(_FEW_VALUES, column.n_known / _REPEATS):
         return _as_kind(column, "categorical")
     if _is_identifier(column):
@@ -152,6 +155,11 @@ def _for_numbers(column: Column) -> Choice:
     if abs(np.nanmean(values)) > _MOST_OFFSET * np.nanstd(values):
         return _left_out("it varies too little for its size; subtract a round number from it")
     return Choice("gaussian")
+
+
+def _is_dates(levels: Array) -> bool:
+    """Days as spreadsheets count them, or as 20240131."""
+    return bool((1e4 < levels[0] and levels[-1] < 8e4) or (18e6 < levels[0] and levels[-1] < 22e6))
 
 
 def _is_identifier(column: Column) -> bool:

@@ -28,6 +28,8 @@ TRUTH = dict.fromkeys(["yes", "y", "true", "t", "1"], 1) | dict.fromkeys(
 )
 
 _FORMULA = re.compile(r"\s*[-=+@－＝＋＠](?=.)|[\t\r]", re.DOTALL)
+# Terminal colours, padding, zero-width spaces and stray byte-order marks.
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\0\u200b\ufeff]")
 _SIGNED_NUMBER = re.compile(r"[-+]\d+(?:[.,]\d+)?")
 
 
@@ -37,7 +39,7 @@ def as_text(label: Hashable) -> str:
 
 def tidied(cell: str) -> str:
     """A cell's words, in one Unicode form and with single spaces between them."""
-    return " ".join(unicodedata.normalize("NFC", unguarded(cell)).split())
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", unguarded(cell))).split())
 
 
 def folded(label: str) -> str:

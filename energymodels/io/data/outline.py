@@ -74,19 +74,21 @@ def find_start(sample: Sequence[Record], header: bool | None) -> tuple[int, bool
     """Which of the first rows starts the table, and whether it is a header."""
     rows = [record.cells for record in sample]
     width = Counter(map(len, rows[::-1])).most_common(1)[0][0]
-    if header is not None:
-        wide = (i for i, row in enumerate(rows) if 2 * _n_named(row) > width)
-        return next((i for i in wide if header or not is_comment(rows[i])), 0), header
-    candidates = []
-    for index, row in enumerate(rows[:_MOST_ABOVE]):
-        if _is_names(row, rows[index + 1 :]):
-            candidates.append(index)
-        elif len(row) >= width and not is_comment(row):
+    candidates, first = [], 0
+    for first, row in enumerate(rows[:_MOST_ABOVE]):
+        is_wide, is_names = 2 * _n_named(row) > width, _is_names(row, rows[first + 1 :])
+        if header and is_wide and not (is_comment(row) and len(row) != width):
+            return first, True
+        if is_names and header is None and (is_wide or width == 2):
+            candidates.append(first)
+        elif len(row) >= width and not is_comment(row) and (is_wide or not is_names):
             break
+    else:
+        first = 0
     # A title, or a row of headings above the names, fills fewer cells than the names do.
     start = max(candidates, key=lambda i: (_n_named(rows[i]), not is_comment(rows[i])), default=-1)
     if start < 0 or (is_comment(rows[start]) and _n_named(rows[start]) != width):
-        return find_start(sample, header=False)
+        return first, bool(header)
     return start, True
 
 
@@ -94,6 +96,8 @@ def is_units_row(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     """Whether a row under the header has words, and no numbers, above the columns of numbers."""
     if any(map(is_number, row)):
         return False
+    if re.fullmatch(r"[-\s]+", "".join(row)):  # No units at all, or a rule under the names.
+        return True
     words = [i for i, cell in enumerate(row[:_MOST_COLUMNS]) if not _is_gap(cell)]
     known = (
         [other[i] for other in below if i < len(other) and not _is_gap(other[i])] for i in words
@@ -113,7 +117,7 @@ def is_footer(row: Sequence[str], is_apart: bool) -> bool:
 
 
 def is_comment(row: Sequence[str]) -> bool:
-    return row[0].startswith(("#", "```")) and row[0] not in MISSING
+    return row[0].startswith(("#", "```", "sep=")) and row[0] not in MISSING
 
 
 def n_filled(row: Sequence[str]) -> int:

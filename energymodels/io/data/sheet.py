@@ -50,7 +50,7 @@ class Sheet(Table):
             hint = "check its quotes, and double any that are part of a cell"
             raise FormatError(f"{path}, line {line}: {cause}; {hint}") from None
         marks = self._decimal_marks(cells)
-        self._mark = MARKS[marks.count(",") > marks.count(".")]
+        self._mark = options.decimal or MARKS[marks.count(",") > marks.count(".")]
         columns = zip(self._names, cells, codes, marks, strict=True)
         super().__init__(
             self.name,
@@ -164,11 +164,9 @@ class Sheet(Table):
 
     def _decimal_marks(self, columns: Sequence[list[str]]) -> list[str]:
         """Each column's mark, or "" if it has none. 1,234 is read as other columns suggest."""
-        if self._options.decimal:
-            return [self._options.decimal] * len(columns)
         found = [_marks_that_fit(cells) for cells in columns]
         certain = {marks for marks, _ in found if len(marks) == 1}
-        usual = "".join(certain) if len(certain) == 1 else ""
+        usual = self._options.decimal or ("".join(certain) if len(certain) == 1 else "")
         for name, (marks, example) in zip(self._names, found, strict=True):
             is_english = self._delimiter == "," or (self._delimiter != ";" and "." in example)
             if marks == MARKS and not usual and not is_english:
