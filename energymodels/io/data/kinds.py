@@ -1,6 +1,5 @@
 """Which kind of unit suits a column, and which columns are not worth modelling."""
 
-import inspect
 import re
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
@@ -15,7 +14,7 @@ from energymodels.numerics.checks import listing, unknown_name
 from energymodels.registry import UNITS
 from energymodels.units import Group
 
-__all__ = ["CellError", "Choice", "choose", "gather", "options_for", "unused_name"]
+__all__ = ["CellError", "Choice", "choose", "gather", "options_for", "required_options", "unused_name"]
 
 MOST_STATES = 256
 # Numbers with this few values, each seen this often on average, are categories.
@@ -82,11 +81,14 @@ def options_for(kind: str, states: Callable[[], Any], numbers: Array) -> dict[st
         "states": states,
         "most": lambda: int(np.nanmax(numbers, initial=1)),
     }
-    parameters = inspect.signature(UNITS[kind]).parameters.values()
-    needed = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY and p.default is p.empty]
+    needed = required_options(UNITS[kind])
     if unknown := [name for name in needed if name not in known]:
         raise ValueError(f"{kind} units need {listing(unknown)}; declare them in a spec")
     return {name: known[name]() for name in needed}
+
+
+def required_options(kind: type[Group]) -> list[str]:
+    return [name for name in kind.option_names if not hasattr(kind, name)]
 
 
 def gather(chosen: Sequence[tuple[Hashable, Choice]]) -> list[Group]:

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from energymodels.io.contents import FormatError, PathLike, read_text
 from energymodels.io.data.arrays import read_npy
+from energymodels.io.data.kinds import required_options
 from energymodels.io.model_file import as_label, checked_selection
 from energymodels.io.spec.indexing import select
 from energymodels.model.model import Model, check_size
@@ -103,7 +104,8 @@ class _Reader:
 
     def _group(self, name: str, entry: dict[str, Any]) -> Group:
         kind = _kind(entry, UNITS, {})
-        _check_keys(entry, ["kind", *_keywords(kind, entry, 1)], *_required(kind))
+        known = ["kind", "shape", "hidden", "bias", "labels", *kind.option_names]
+        _check_keys(entry, dict.fromkeys([*known, *_keywords(kind, (), 1)]), *required_options(kind))
         plain: dict[str, Any] = {
             key: as_label(entry[key]) for key in ("states", "labels") if key in entry
         }
@@ -267,22 +269,12 @@ def _kind(entry: dict[str, Any], registry: Mapping[str, Any], others: Mapping[st
     return others.get(name) or registry[name]
 
 
-def _parameters(kind: Any) -> list[inspect.Parameter]:
-    if isinstance(kind, type):  # Its `__new__` may take anything.
-        return list(
-            inspect.signature(inspect.getattr_static(kind, "__init__")).parameters.values()
-        )[1:]
-    return list(inspect.signature(kind).parameters.values())
-
-
 def _keywords(kind: Any, given: Collection[str], n_positional: int) -> list[str]:
-    """The keywords that a constructor takes after this many positional arguments."""
-    parameters = _parameters(kind)
-    if any(p.kind is p.VAR_KEYWORD for p in parameters):
-        return list(given)
+    """The keywords that follow this many positional arguments; with `**`, those `given` too."""
+    if isinstance(kind, type):  # Its `__new__` may take anything.
+        kind, n_positional = inspect.getattr_static(kind, "__init__"), n_positional + 1
+    parameters = list(inspect.signature(kind).parameters.values())
     taken = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD][:n_positional]
-    return [p.name for p in parameters if p not in taken and p.kind is not p.VAR_POSITIONAL]
-
-
-def _required(kind: Any) -> list[str]:
-    return [p.name for p in _parameters(kind) if p.kind is p.KEYWORD_ONLY and p.default is p.empty]
+    named = (p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY))
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+    return [p.name for p in named if p not in taken] + list(given) * takes_any

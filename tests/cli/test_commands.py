@@ -1,0 +1,226 @@
+"""From a file to results, as a user runs it."""
+
+import csv
+import io
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from matplotlib.image import imread
+from pyarrow import parquet
+
+import energymodels as em
+from energymodels.cli import fit, main, sample
+
+CHAIN = """
+groups.s = { kind = "spin", shape = [2, 2], bias = 0.1 }
+terms = [{ kind = "product", units = ["s[0]", "s[1]"], weight = 0.5 }]
+"""
+
+
+def birds():
+    """A semicolon file in which a bird's mass tells its kind; each has a gap in rows 0 and 1."""
+    rng, lines = np.random.default_rng(0), ["Tag;Größe (g);=Art;Notiz"]
+    for row in range(200):
+        mass = f"{rng.normal(90 if row % 2 else 10, 6):.1f}".replace(".", ",").lstrip("-")
+        kind = "@gull" if row % 2 else "tit"
+        lines.append(f"B{row};{'?' if row == 0 else mass};{'' if row == 1 else kind};\"a; b\"")
+    return ("\r\n".join(lines) + "\r\n").encode("cp1252")
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("birds")
+    (folder / "birds.csv").write_bytes(birds())
+    options = ["--hidden", "0", "--epochs", "300", "-o", str(folder / "birds.em")]
+    assert main(["fit", str(folder / "birds.csv"), *options]) == 0
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def files(trained, tmp_path):
+    for name in ("birds.csv", "birds.em"):
+        (tmp_path / name).write_bytes((trained / name).read_bytes())
+    (tmp_path / "chain.toml").write_text(CHAIN)
+
+
+def test_explain_says_what_it_chose_and_its_spec_trains(command):
+    output, errors = command("explain", "birds.csv", "--hidden", 2, "-o", "birds.toml")
+    assert "Tag        left out: identifiers" in output
+    assert "=Art       categorical: '@gull', 'tit'" in output
+    assert "cp1252 text and decimal commas" in errors
+    output, _ = command("fit", "birds.csv", "--spec", "birds.toml", "--epochs", 2, "-o", "m.em", "--json")
+    assert json.loads(output)["history"]["epoch"][-1] == 2
+    groups = json.loads(command("explain", "m.em", "--json")[0])["groups"]
+    assert [group["kind"] for group in groups.values()] == ["gaussian", "categorical", "binary"]
+
+
+def test_complete_fills_the_gaps_from_their_rows_and_nothing_else(command):
+    output, _ = command("complete", "birds.em", "birds.csv", "-o", "birds.csv", "--json")
+    assert json.loads(output) == {"output": "birds.csv", "rows": 200, "filled": 2}
+    before, after = birds().split(b"\r\n"), Path("birds.csv").read_bytes().split(b"\r\n")
+    mass = after[1].split(b";")[1]
+    assert float(mass.replace(b",", b".")) == pytest.approx(10, abs=5)
+    assert len(mass.partition(b",")[2]) == 1
+    before[1:3] = before[1].replace(b"?", mass), before[2].replace(b";;", b";'@gull;")
+    assert after == before
+
+
+def test_samples_are_written_as_the_data_were_and_hold_no_formula(command):
+    output, _ = command("sample", "birds.em", "-n", 400)
+    header, *rows = csv.reader(io.StringIO(output.removeprefix("\ufeff")), delimiter=";")
+    assert header == ["Größe (g)", "'=Art"]
+    assert {kind for _, kind in rows} == {"tit", "'@gull"}
+    masses = np.array([float(mass.replace(",", ".")) for mass, kind in rows if kind == "tit"])
+    assert len(rows) == 400
+    assert masses.mean() == pytest.approx(10, abs=5)
+    assert masses.min() >= 0
+    assert command("sample", "birds.em", "-n", 400)[0] == output
+    assert command("sample", "birds.em", "-n", 400, "--seed", 1)[0] != output
+
+
+@pytest.mark.parametrize("name", ["a.tsv.gz", "a.parquet", "a.npz"])
+def test_given_samples_read_back_from_each_format(command, name):
+    command("sample", "birds.em", "-n", 30, "--given", "=art=@GULL", "-o", name)
+    values = em.read_data(name, em.load("birds.em"))
+    assert values["=Art"].ravel().tolist() == ["@gull"] * 30
+    assert values["Größe (g)"].mean() == pytest.approx(90, abs=10)
+    if name == "a.parquet":
+        assert parquet.read_table(name).column_names == ["Größe (g)", "=Art"]
+
+
+def test_sequences_go_round(command):
+    Path("a.fasta").write_text(">a\nACA\n>b\nCAC\n" * 20)
+    command("fit", "a.fasta", "--hidden", 0, "--epochs", 200, "-o", "m.em")
+    Path("b.fasta").write_text(">c\nAXX\n")
+    assert command("complete", "m.em", "b.fasta")[0] == ">c\nACA\n"
+    command("sample", "m.em", "-n", 2, "--given", "sequence=C,A,C", "-o", "c.fasta")
+    assert Path("c.fasta").read_text() == ">draw_1\nCAC\n>draw_2\nCAC\n"
+
+
+def test_score_is_the_log_likelihood(command):
+    Path("spins.csv").write_text("1,1,1,1\n1,1,-1,?\n")
+    z = np.exp(0.7) + np.exp(0.3) + 2 * np.exp(-0.5)
+    expected = np.array([1.4, -0.5 + np.logaddexp(0.7, -0.5)]) - 2 * np.log(z)
+    score = json.loads(command("score", "chain.toml", "spins.csv", "--json")[0])
+    assert (score["log_likelihood"], score["kind"]) == (pytest.approx(expected.mean()), "exact")
+    rows = command("score", "chain.toml", "spins.csv", "--per-row")[0].split()
+    assert list(map(float, rows)) == pytest.approx(expected, rel=1e-5)
+
+
+def test_verify_passes_right_draws_and_fails_wrong_ones(command):
+    assert "passed" in command("verify", "chain.toml", "--sampler", "metropolis")[0].lower()
+    command("sample", "chain.toml", "-n", 20_000, "-o", "draws.csv")
+    command("verify", "chain.toml", "--draws", "draws.csv")
+    output, _ = command("verify", "chain.toml", "--draws", "draws.csv", "--beta", 2, "--json", code=4)
+    assert json.loads(output)["verdict"] == "failed"
+
+
+@pytest.mark.parametrize(
+    "arguments", ["birds.em", "birds.em learning-curve", "chain.toml samples --count 4"]
+)
+def test_plot(command, arguments):
+    command("plot", *arguments.split(), "-o", "a.png")
+    assert imread("a.png").std() > 0.02
+
+
+def test_options_reach_fit(command, monkeypatch):
+    seen = {}
+    monkeypatch.setattr(fit, "fit", lambda m, data, **kw: seen.update(kw, data=data) or em.Fit(m, {}))
+    Path("a.csv").write_text("a,n,b\n1,2.5,0\n0,-9,1\n1,1,1\n")
+    options = "--rule pcd:3,n-chains=8,redraw=false --optimizer SGD:0.5 --l1 0.1 --weights n"
+    command("fit", "a.csv", "-o", "m.em", "--validation", "a.csv", *options.split())
+    assert (seen["rule"], seen["optimizer"]) == (em.PCD(3, 8, redraw=False), em.SGD(0.5))
+    assert (seen["l1"], seen["weights"].tolist()) == (0.1, [2.5, -9, 1])
+    assert seen["data"]["bits"].tolist() == seen["validation"]["bits"].tolist() == [[1, 0], [0, 1], [1, 1]]
+
+
+def test_a_marker_of_missing_values_and_a_unit_are_remembered(command):
+    Path("a.csv").write_text("x\n-9\n" + "".join(f"{x + 0.5} kg\n" for x in range(30)))
+    command("fit", "a.csv", "--missing=-9", "--hidden", 0, "--epochs", 1, "-o", "m.em")
+    filled = command("complete", "m.em", "a.csv")[0].splitlines()[1]
+    assert float(filled.removesuffix(" kg")) == pytest.approx(15, abs=2)
+    Path("b.csv").write_text("x\n3 lb\n")
+    assert "is in lb, and the model's is in kg" in command("score", "m.em", "b.csv", code=1)[1]
+
+
+def test_ctrl_c_keeps_the_old_model_and_the_same_command_resumes(command, monkeypatch):
+    def interrupt(so_far):
+        if len(so_far.history["epoch"]) == 3:
+            raise KeyboardInterrupt
+
+    arguments = ["fit", "birds.csv", "--hidden", 1, "--epochs", 8]
+    command(*arguments, "-o", "whole.em")
+    old, arguments = Path("birds.em").read_bytes(), [*arguments, "-o", "birds.em", "--checkpoint", "c"]
+    with monkeypatch.context() as patch:
+        patch.setattr(fit, "fit", lambda *a, **kw: em.fit(*a, callbacks=interrupt, **kw))
+        assert "birds.partial.em" in command(*arguments, code=130)[1]
+    assert Path("birds.em").read_bytes() == old
+    command(*arguments)
+    whole, resumed, partial = (em.load(f"{n}.em").parameter_vector() for n in ("whole", "birds", "birds.partial"))
+    assert (whole == resumed).all()
+    assert (whole != partial).any()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "message"),
+    [
+        ("fit absent.csv -o birds.em", 1, "absent.csv: No such file"),
+        ("fit birds.csv -o birds.csv", 1, "is an input too"),
+        ("fit birds.csv -o nowhere/m.em", 1, "nowhere/m.em: No such file"),
+        ("fit birds.csv -o birds.em --rule pdc", 1, "did you mean"),
+        ("fit birds.csv -o birds.em --rule cd:k=0", 1, "--rule cd:k=0: k is 0"),
+        ("fit birds.csv -o birds.em --ignore notitz", 1, "did you mean 'Notiz'"),
+        ("fit birds.csv -o birds.em --spec chain.toml", 1, "'B0', which is not a number"),
+        ("fit birds.csv", 2, "required: -o"),
+        ("sample birds.em -o birds.em", 1, "is an input too"),
+        ("sample birds.em -o a.npy", 1, "use .npz"),
+        ("sample birds.em -n 0 -o birds.csv", 1, "--rows is 0"),
+        ("sample birds.em --given =Art=tits -o birds.csv", 1, "did you mean 'tit'"),
+        ("complete birds.csv birds.em", 1, "is not a model"),
+        ("complete birds.em birds.csv -o a.parquet", 1, "keeps the data's format"),
+        ("plot chain.toml -o a.pgn", 1, "did you mean"),
+        ("plot chain.toml learning-curve -o a.png", 1, "has no learning curve"),
+    ],
+)
+def test_a_failure_is_one_line_and_changes_no_file(command, arguments, code, message, tmp_path):
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    (line,) = command(*arguments.split(), code=code)[1].splitlines()
+    assert message in line
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize(("error", "code"), [(KeyboardInterrupt, 130), (MemoryError, 3)])
+def test_a_failure_while_writing_leaves_the_old_file(command, monkeypatch, error, code, tmp_path):
+    def fail(file, *arguments):
+        file.write(b"half")
+        raise error
+
+    monkeypatch.setattr(sample, "write_draws", fail)
+    command("sample", "birds.em", "-o", "birds.csv", code=code)
+    assert Path("birds.csv").read_bytes() == birds()
+    assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_a_plain_install_is_enough_and_a_closed_pipe_is_quiet(tmp_path):
+    script = """
+import sys
+sys.modules.update(dict.fromkeys(["pandas", "polars", "pyarrow", "Bio", "matplotlib", "sklearn"]))
+from energymodels.cli import main
+assert "charset_normalizer" not in sys.modules
+assert not main("fit birds.csv -o m.em --epochs 1".split())
+assert not main("complete m.em birds.csv -o filled.csv".split())
+assert main("sample m.em -o a.parquet".split()) == 1
+sys.exit(main("sample m.em -n 50000".split()))
+"""
+    environment = os.environ | {"PYTHONPATH": str(Path(em.__file__).parent.parent), "LC_ALL": "C"}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, env=environment, **pipes) as run:
+        assert any(b"'=Art" in line for line in run.stdout)
+        run.stdout.close()
+        assert run.stderr.read().endswith(b"sample needs a library: pip install pyarrow\n")
+    assert run.returncode == 141
