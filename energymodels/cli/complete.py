@@ -21,8 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    _check_output(options)
     opened = inputs.open_model(options.model)
+    _check_output(options)
     model, form = opened.model, opened.form
     source = inputs.open_source(options.data, options, form)
     completed = complete(

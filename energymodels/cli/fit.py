@@ -11,7 +11,7 @@ from energymodels.cli import inputs
 from energymodels.cli.output import Exit, check_output, remark, report, say
 from energymodels.cli.settings import build, public_classes
 from energymodels.io.contents import suffix_of
-from energymodels.io.data import Source
+from energymodels.io.data.source import Source
 from energymodels.io.model_file import save
 from energymodels.learning import SGD, Adam, Fit, fit
 from energymodels.learning.rule import Rule

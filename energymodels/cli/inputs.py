@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from energymodels.cli.output import aligned, remark
 from energymodels.io.contents import suffix_of
-from energymodels.io.data import Options, Source, open_data
 from energymodels.io.data.form import Form
-from energymodels.io.data.formats import format_of, model_for
+from energymodels.io.data.formats import format_of, model_for, open_data
 from energymodels.io.data.labels import as_text
+from energymodels.io.data.source import Options, Source
 from energymodels.io.gset import read_gset
 from energymodels.io.model_file import load, read_notes
 from energymodels.io.spec import read_spec

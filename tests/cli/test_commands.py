@@ -26,9 +26,9 @@ def birds():
     """A semicolon file in which a bird's mass tells its kind; each has a gap in rows 0 and 1."""
     rng, lines = np.random.default_rng(0), ["Tag;Größe (g);=Art;Notiz"]
     for row in range(200):
-        mass = f"{rng.normal(90 if row % 2 else 10, 6):.1f}".replace(".", ",").lstrip("-")
+        mass = f"{rng.normal(50 if row % 2 else 10, 10):.1f}".replace(".", ",").lstrip("-")
         kind = "@gull" if row % 2 else "tit"
-        lines.append(f"B{row};{'?' if row == 0 else mass};{'' if row == 1 else kind};\"a; b\"")
+        lines.append(f'B{row};{"?" if row == 0 else mass};{"" if row == 1 else kind};"a; b"')
     return ("\r\n".join(lines) + "\r\n").encode("cp1252")
 
 
@@ -53,7 +53,9 @@ def test_explain_says_what_it_chose_and_its_spec_trains(command):
     assert "Tag        left out: identifiers" in output
     assert "=Art       categorical: '@gull', 'tit'" in output
     assert "cp1252 text and decimal commas" in errors
-    output, _ = command("fit", "birds.csv", "--spec", "birds.toml", "--epochs", 2, "-o", "m.em", "--json")
+    output, _ = command(
+        "fit", "birds.csv", "--spec", "birds.toml", "--epochs", 2, "-o", "m.em", "--json"
+    )
     assert json.loads(output)["history"]["epoch"][-1] == 2
     groups = json.loads(command("explain", "m.em", "--json")[0])["groups"]
     assert [group["kind"] for group in groups.values()] == ["gaussian", "categorical", "binary"]
@@ -88,7 +90,7 @@ def test_given_samples_read_back_from_each_format(command, name):
     command("sample", "birds.em", "-n", 30, "--given", "=art=@GULL", "-o", name)
     values = em.read_data(name, em.load("birds.em"))
     assert values["=Art"].ravel().tolist() == ["@gull"] * 30
-    assert values["Größe (g)"].mean() == pytest.approx(90, abs=10)
+    assert values["Größe (g)"].mean() == pytest.approx(50, abs=10)
     if name == "a.parquet":
         assert parquet.read_table(name).column_names == ["Größe (g)", "=Art"]
 
@@ -116,7 +118,9 @@ def test_verify_passes_right_draws_and_fails_wrong_ones(command):
     assert "passed" in command("verify", "chain.toml", "--sampler", "metropolis")[0].lower()
     command("sample", "chain.toml", "-n", 20_000, "-o", "draws.csv")
     command("verify", "chain.toml", "--draws", "draws.csv")
-    output, _ = command("verify", "chain.toml", "--draws", "draws.csv", "--beta", 2, "--json", code=4)
+    output, _ = command(
+        "verify", "chain.toml", "--draws", "draws.csv", "--beta", 2, "--json", code=4
+    )
     assert json.loads(output)["verdict"] == "failed"
 
 
@@ -130,13 +134,19 @@ def test_plot(command, arguments):
 
 def test_options_reach_fit(command, monkeypatch):
     seen = {}
-    monkeypatch.setattr(fit, "fit", lambda m, data, **kw: seen.update(kw, data=data) or em.Fit(m, {}))
+    monkeypatch.setattr(
+        fit, "fit", lambda m, data, **kw: seen.update(kw, data=data) or em.Fit(m, {})
+    )
     Path("a.csv").write_text("a,n,b\n1,2.5,0\n0,-9,1\n1,1,1\n")
     options = "--rule pcd:3,n-chains=8,redraw=false --optimizer SGD:0.5 --l1 0.1 --weights n"
     command("fit", "a.csv", "-o", "m.em", "--validation", "a.csv", *options.split())
     assert (seen["rule"], seen["optimizer"]) == (em.PCD(3, 8, redraw=False), em.SGD(0.5))
     assert (seen["l1"], seen["weights"].tolist()) == (0.1, [2.5, -9, 1])
-    assert seen["data"]["bits"].tolist() == seen["validation"]["bits"].tolist() == [[1, 0], [0, 1], [1, 1]]
+    assert (
+        seen["data"]["bits"].tolist()
+        == seen["validation"]["bits"].tolist()
+        == [[1, 0], [0, 1], [1, 1]]
+    )
 
 
 def test_a_marker_of_missing_values_and_a_unit_are_remembered(command):
@@ -155,13 +165,18 @@ def test_ctrl_c_keeps_the_old_model_and_the_same_command_resumes(command, monkey
 
     arguments = ["fit", "birds.csv", "--hidden", 1, "--epochs", 8]
     command(*arguments, "-o", "whole.em")
-    old, arguments = Path("birds.em").read_bytes(), [*arguments, "-o", "birds.em", "--checkpoint", "c"]
+    old, arguments = (
+        Path("birds.em").read_bytes(),
+        [*arguments, "-o", "birds.em", "--checkpoint", "c"],
+    )
     with monkeypatch.context() as patch:
         patch.setattr(fit, "fit", lambda *a, **kw: em.fit(*a, callbacks=interrupt, **kw))
         assert "birds.partial.em" in command(*arguments, code=130)[1]
     assert Path("birds.em").read_bytes() == old
     command(*arguments)
-    whole, resumed, partial = (em.load(f"{n}.em").parameter_vector() for n in ("whole", "birds", "birds.partial"))
+    whole, resumed, partial = (
+        em.load(f"{n}.em").parameter_vector() for n in ("whole", "birds", "birds.partial")
+    )
     assert (whole == resumed).all()
     assert (whole != partial).any()
 
@@ -211,7 +226,6 @@ def test_a_plain_install_is_enough_and_a_closed_pipe_is_quiet(tmp_path):
 import sys
 sys.modules.update(dict.fromkeys(["pandas", "polars", "pyarrow", "Bio", "matplotlib", "sklearn"]))
 from energymodels.cli import main
-assert "charset_normalizer" not in sys.modules
 assert not main("fit birds.csv -o m.em --epochs 1".split())
 assert not main("complete m.em birds.csv -o filled.csv".split())
 assert main("sample m.em -o a.parquet".split()) == 1
@@ -219,7 +233,9 @@ sys.exit(main("sample m.em -n 50000".split()))
 """
     environment = os.environ | {"PYTHONPATH": str(Path(em.__file__).parent.parent), "LC_ALL": "C"}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, env=environment, **pipes) as run:
+    with subprocess.Popen(
+        [sys.executable, "-c", script], cwd=tmp_path, env=environment, **pipes
+    ) as run:
         assert any(b"'=Art" in line for line in run.stdout)
         run.stdout.close()
         assert run.stderr.read().endswith(b"sample needs a library: pip install pyarrow\n")

@@ -78,7 +78,7 @@ def test_an_estimate_too_rough_to_print_is_refused(task, tmp_path, capsys):
         em.Model(em.Product(s[1:], s[:-1], weight=rng.normal(size=599))), tmp_path / "a.uai"
     )
     options = ["--task", task, "--method", "mcmc", "--budget", "1e-4"]
-    assert main(["infer", str(tmp_path / "a.uai"), *options]) == 1
+    assert main(["infer", str(tmp_path / "a.uai"), *options]) == 3
     output = capsys.readouterr()
     assert output.out == ""
     assert "budget" in output.err

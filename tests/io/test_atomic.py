@@ -100,7 +100,12 @@ def test_a_disk_that_fills_is_named_and_leaves_what_was_there(write, tmp_path):
 
 def test_a_truncated_or_altered_checkpoint_is_refused_or_changes_nothing(tmp_path):
     path = tmp_path / "checkpoint"
-    train(checkpoint=path, checkpoint_seconds=0, epochs=4, callbacks=lambda fit: len(fit.history["epoch"]) > 2)
+    train(
+        checkpoint=path,
+        checkpoint_seconds=0,
+        epochs=4,
+        callbacks=lambda fit: len(fit.history["epoch"]) > 2,
+    )
     whole, rng = path.read_bytes(), np.random.default_rng(0)
     expected = train(checkpoint=path, epochs=4).model.parameter_vector()
     for place in rng.integers(1, len(whole), 40):

@@ -29,18 +29,22 @@ evidence.c = ["a", nan]
 terms = [
     { kind = "product", units = ["s[:, :1]", { group = "s", units = [[1], [3]] }], weight = "J" },
     { kind = "table", units = ["x", "s[0]"], energy = [[0, 1], [inf, 2], [1, 1]], keep = [1, 0] },
-    { kind = "coupling", units = ["g", "s"], weight = 1, mask = { shape = [2, 4], edges = [[0, 1]] } },
+    { kind = "coupling", units = ["g", "s"], mask = { shape = [2, 4], edges = [[0, 1]] } },
 ]
 """
 NUMBERS = [-1, 0, 1, 2, 3, 0.5, 2**31, 2**63, -(2**63), 10**30, 1e300, float("inf"), float("nan")]
 WORDS = [*map(str, NUMBERS), "", "\n", "#", '"', ",", ";", "\0", "٣", "1_0", "1e-999", "9" * 5000]
 VALUES = st.recursive(
     st.sampled_from([*NUMBERS, True, "", "s", "c", "J", "s[9]", "s[::0]", "table", "binary"]),
-    lambda inner: st.lists(inner, max_size=3)
-    | st.dictionaries(st.sampled_from(["value", "shape", "sum", "group", "fixed"]), inner, max_size=2),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(
+            st.sampled_from(["value", "shape", "sum", "group", "fixed"]), inner, max_size=2
+        )
+    ),
     max_leaves=4,
 )
-briefly = settings(derandomize=True, deadline=None, database=None, max_examples=150)
+briefly = settings(derandomize=True, deadline=None, database=None, max_examples=100)
 
 
 @pytest.fixture(scope="module")

@@ -1,8 +1,8 @@
-"""Data from a path or an object, and the public functions that read it."""
+"""Data from a path or an object, by its format."""
 
 import os
 import re
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +18,10 @@ from energymodels.io.data.parquet import Parquet
 from energymodels.io.data.sheet import Sheet
 from energymodels.io.data.source import Kinds, Options, Source
 from energymodels.io.data.table import Table
-from energymodels.model.model import Model, check_model
+from energymodels.model.model import Model
 from energymodels.numerics.checks import as_count, as_unmasked
 
-__all__ = ["format_of", "from_table", "model_for", "open_data", "read_data", "split_member"]
+__all__ = ["format_of", "model_for", "open_data", "split_member"]
 
 _FORMATS = {
     ".npy": "npy",
@@ -31,45 +31,6 @@ _FORMATS = {
     **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods", ".numbers"], "workbook"),
     **dict.fromkeys([".json", ".jsonl", ".pkl", ".zip", ".bz2", ".xz", ".em", ".toml"], "other"),
 }
-
-
-def from_table(
-    table: Any,
-    *,
-    hidden: int | None = None,
-    kinds: str | Kinds | None = None,
-    ignore: Collection[Hashable] = (),
-    **options: Any,
-) -> Model:
-    """An untrained model with a unit for each useful column, ready for `fit`.
-
-    `table` is a pandas or polars frame, a mapping from names to columns, an array or a path.
-    Text and numbers with few values are categorical, 0 and 1 binary, and other numbers Gaussian.
-    Identifiers, dates, free text and constants are left out, as is whatever `ignore` names.
-    `kinds` maps columns to other kinds of unit, such as "gaussian" or "input". `hidden` is the
-    number of hidden units. The `options` are those of `read_data`.
-
-    >>> table = {"id": [7, 8, 9], "mass": [3.1, 4.7, 4.2], "sex": ["f", "m", "m"]}
-    >>> list(from_table(table, hidden=0).groups.values())
-    [Gaussian('mass', ()), Categorical('sex', (), states=('f', 'm'))]
-    """
-    return model_for(open_data(table, Options(**options)), hidden, kinds, ignore)
-
-
-def read_data(source: Any, model: Model, **options: Any) -> dict[str, Any]:
-    """A file's rows as a mapping by group, which `fit` and every query take.
-
-    It reads delimited text, Parquet, npy, npz ("file.npz:name" for one array), IDX and FASTA, or a
-    table as `from_table` takes it. Columns match units by name. For text, `encoding`, `delimiter`,
-    `decimal`, `header` and `missing`, a list of texts, override what is found from the file.
-
-    >>> table = {"Sex": ["F", None], "mass": [3.1, 4.7]}
-    >>> from energymodels import Categorical
-    >>> read_data(table, Model(Categorical("sex", states=["f", "m"])))["sex"].tolist()
-    [['f'], [None]]
-    """
-    check_model(model)
-    return open_data(source, Options(**options)).values(model)
 
 
 def model_for(

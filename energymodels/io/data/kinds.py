@@ -14,7 +14,15 @@ from energymodels.numerics.checks import listing, unknown_name
 from energymodels.registry import UNITS
 from energymodels.units import Group
 
-__all__ = ["CellError", "Choice", "choose", "gather", "options_for", "required_options", "unused_name"]
+__all__ = [
+    "CellError",
+    "Choice",
+    "choose",
+    "gather",
+    "options_for",
+    "required_options",
+    "unused_name",
+]
 
 MOST_STATES = 256
 # Numbers with this few values, each seen this often on average, are categories.
@@ -161,7 +169,7 @@ def _for_numbers(column: Column) -> Choice:
 
 def _is_dates(levels: Array) -> bool:
     """Days as spreadsheets count them, or as 20240131."""
-    return bool((1e4 < levels[0] and levels[-1] < 8e4) or (18e6 < levels[0] and levels[-1] < 22e6))
+    return bool((levels[0] > 1e4 and levels[-1] < 8e4) or (levels[0] > 18e6 and levels[-1] < 22e6))
 
 
 def _is_identifier(column: Column) -> bool:

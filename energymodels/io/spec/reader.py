@@ -26,7 +26,7 @@ from energymodels.registry import TERMS, UNITS
 from energymodels.terms import Sum, Term
 from energymodels.units import Group
 
-__all__ = ["TERM_KEYS", "read_spec"]
+__all__ = ["TERM_KEYS", "read"]
 
 _MOST_BYTES = 2**26
 _TOP_KEYS = ("groups", "terms", "parameters", "constant", "without", "directed", "evidence")
@@ -36,18 +36,7 @@ _PARAM_KEYS = {"fixed", "name", "event_ndim"}
 _ARRAY_KEYS = {"value", "file", "shape", "edges"}
 
 
-def read_spec(path: PathLike) -> Model:
-    """Read a model from a TOML file of groups and terms, whose keys are the Python arguments.
-
-    >>> import pathlib, tempfile
-    >>> path = pathlib.Path(tempfile.mkdtemp(), "chain.toml")
-    >>> _ = path.write_text('''
-    ... groups.s = { kind = "spin", shape = 8 }
-    ... terms = [{ kind = "product", units = ["s[:-1]", "s[1:]"], weight = 0.5 }]
-    ... ''')
-    >>> read_spec(path)
-    Model(Spin('s', 8), Product(s, s; 7 cliques))
-    """
+def read(path: PathLike) -> Model:
     text = read_text(path, most_bytes=_MOST_BYTES).text
     try:
         spec = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
@@ -105,7 +94,9 @@ class _Reader:
     def _group(self, name: str, entry: dict[str, Any]) -> Group:
         kind = _kind(entry, UNITS, {})
         known = ["kind", "shape", "hidden", "bias", "labels", *kind.option_names]
-        _check_keys(entry, dict.fromkeys([*known, *_keywords(kind, (), 1)]), *required_options(kind))
+        _check_keys(
+            entry, dict.fromkeys([*known, *_keywords(kind, (), 1)]), *required_options(kind)
+        )
         plain: dict[str, Any] = {
             key: as_label(entry[key]) for key in ("states", "labels") if key in entry
         }

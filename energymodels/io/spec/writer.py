@@ -19,19 +19,14 @@ from energymodels.terms.arguments import Values
 from energymodels.terms.function import FunctionTerm
 from energymodels.units import Group, Selection
 
-__all__ = ["write_spec"]
+__all__ = ["write"]
 
 _WIDTH = 100
 # Larger arrays of one repeated value are written as that value and a shape.
 _FEW = 8
 
 
-def write_spec(model: Model, path: PathLike, *, values: bool = True) -> None:
-    """Write the TOML that `read_spec` turns back into this model.
-
-    With `values=False` it holds the architecture: what `fit` would learn for each unit and edge is
-    left out, and fixed or shared values stay.
-    """
+def write(model: Model, path: PathLike, values: bool) -> None:
     check_model(model)
     text = "\n".join(_lines(_Writer(model, values).spec())).lstrip("\n") + "\n"
     with writing(path) as file:

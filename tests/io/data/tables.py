@@ -5,8 +5,9 @@ import io
 import numpy as np
 
 import energymodels as em
-from energymodels.io.data import Options, open_data
 from energymodels.io.data.form import Form
+from energymodels.io.data.formats import open_data
+from energymodels.io.data.source import Options
 
 HEADER = ["id", "Mass (g)", "length", "café", "nests"]
 N_ROWS = 24

@@ -25,7 +25,9 @@ def test_parquet_keeps_its_types_and_known_cells(tmp_path):
     columns = {
         "id": pa.array([2**62 + row for row in range(24)]),
         "Mass (g)": pa.array(map(int, tables.MASS), pa.int16()),
-        "length": pa.array([None if x != x else Decimal(x) for x in tables.LENGTH], pa.decimal128(6, 1)),
+        "length": pa.array(
+            [None if x != x else Decimal(x) for x in tables.LENGTH], pa.decimal128(6, 1)
+        ),
         "café": pa.array(tables.PLACES).dictionary_encode(),
         "nests": pa.array([nests == "yes" for nests in tables.NESTS]),
         "lists": pa.array([[row] for row in range(24)]),
@@ -33,7 +35,10 @@ def test_parquet_keeps_its_types_and_known_cells(tmp_path):
     parquet.write_table(table := pa.table(columns), path := tmp_path / "a.parquet")
     tables.assert_is_the_table(em.read_data(path, tables.MODEL))
     assert list(em.from_table(path, hidden=0).groups) == ["numbers", "café", "nests"]
-    after, expected = parquet.read_table(io.BytesIO(filled(path, tables.MODEL)[0])), table.to_pydict()
+    after, expected = (
+        parquet.read_table(io.BytesIO(filled(path, tables.MODEL)[0])),
+        table.to_pydict(),
+    )
     expected["length"][2], expected["café"][4] = Decimal("-1234.6"), "Bern, BE"
     assert (after.to_pydict(), after.schema.types) == (expected, table.schema.types)
 
@@ -42,7 +47,11 @@ def test_arrays_in_each_container(tmp_path):
     np.save(tmp_path / "a.npy", BITS)
     np.savez(tmp_path / "a.npz", train=BITS, test=BITS[:1])
     sparse.save_npz(tmp_path / "sparse.npz", sparse.coo_array(BITS))
-    saved(tmp_path, gzip.compress(struct.pack(">4B2I", 0, 0, 8, 2, 2, 3) + bytes(BITS)), "a-idx2-ubyte.gz")
+    saved(
+        tmp_path,
+        gzip.compress(struct.pack(">4B2I", 0, 0, 8, 2, 2, 3) + bytes(BITS)),
+        "a-idx2-ubyte.gz",
+    )
     for name in ["a.npy", "a.npz:train", "sparse.npz", "a-idx2-ubyte.gz"]:
         model = em.from_table(tmp_path / name, hidden=0)
         assert repr(model.groups["v"]) == "Binary('v', 3)"
@@ -76,7 +85,9 @@ def test_an_alignment_keeps_its_titles_case_and_lines(tmp_path):
 
 def npy(shape):
     file = io.BytesIO()
-    np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": shape})
+    np.lib.format.write_array_header_1_0(
+        file, {"descr": "<f8", "fortran_order": False, "shape": shape}
+    )
     return file.getvalue() + bytes(64)
 
 

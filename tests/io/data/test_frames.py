@@ -21,7 +21,9 @@ BITS = np.random.default_rng(0).integers(2, size=(12, 5))
 def randomised(model):
     rng = np.random.default_rng(1)
     weights = {name: x.shape for name, x in model.parameters.items() if name.endswith("weight")}
-    return model.with_parameters({name: 0.1 * rng.normal() * np.ones(s) for name, s in weights.items()})
+    return model.with_parameters(
+        {name: 0.1 * rng.normal() * np.ones(s) for name, s in weights.items()}
+    )
 
 
 @pytest.mark.parametrize("text", [pl.String, pl.Categorical, pl.Enum(["land", "sea"])], ids=str)
@@ -29,7 +31,12 @@ def test_polars(text):
     frame, reference = pl.DataFrame(COLUMNS, schema_overrides={"home": text}), pd.DataFrame(COLUMNS)
     model = em.from_table(frame, hidden=2)
     assert repr(model) == repr(em.from_table(reference, hidden=2))
-    assert [g.kind for g in model.groups.values()] == ["gaussian", "binary", "categorical", "binary"]
+    assert [g.kind for g in model.groups.values()] == [
+        "gaussian",
+        "binary",
+        "categorical",
+        "binary",
+    ]
     model = randomised(model)
     expected = em.free_energy(model, reference)
     np.testing.assert_allclose(em.free_energy(model, frame[:, ::-1]), expected)

@@ -67,7 +67,10 @@ def test_other_columns_are_left_out(name, cells, tmp_path):
 
 def test_choices_can_be_overridden(tmp_path):
     assert derived(tmp_path, "x", [1, 2, 5], kinds={"X": "count"}).options() == {"most": 5}
-    assert derived(tmp_path, "x", ["a", "b"], kinds={"x": "input"}).options()["states"] == ("a", "b")
+    assert derived(tmp_path, "x", ["a", "b"], kinds={"x": "input"}).options()["states"] == (
+        "a",
+        "b",
+    )
     assert derived(tmp_path, "x", [1, 2], ignore="x") is None
     with pytest.raises(ValueError, match="unknown name 'bt'; did you mean 'bit'"):
         derived(tmp_path, "x", [1, 2], ignore=["bt"])
@@ -98,7 +101,14 @@ def test_numbers_that_a_frame_holds_as_text_are_not_dropped_in_silence():
 def test_the_raw_penguins_read_as_pandas_reads_them():
     path = Path(DATA, "tables", "penguins_raw.csv")
     model, frame = em.from_table(path, hidden=0), pd.read_csv(path)
-    assert list(model.groups) == ["studyName", "Species", "Island", "Clutch Completion", "numbers", "Sex"]
+    assert list(model.groups) == [
+        "studyName",
+        "Species",
+        "Island",
+        "Clutch Completion",
+        "numbers",
+        "Sex",
+    ]
     assert repr(em.from_table(frame, hidden=0)) == repr(model)
     values, labels = em.read_data(path, model), list(model.groups["numbers"].labels)
     np.testing.assert_allclose(values["numbers"], frame[labels], rtol=1e-14)

@@ -166,7 +166,12 @@ def test_options_settle_what_is_ambiguous(tmp_path):
 
 @pytest.mark.parametrize(
     "content",
-    ["0,1,0\n1,,1\n", "Bits\n0,1,0\n1,?,1\n", "# made today\n0  1 0\n1 nan 1\n", "0,1,2\n0,1,0\n1,,1"],
+    [
+        "0,1,0\n1,,1\n",
+        "Bits\n0,1,0\n1,?,1\n",
+        "# made today\n0  1 0\n1 nan 1\n",
+        "0,1,2\n0,1,0\n1,,1",
+    ],
 )
 def test_columns_with_no_names_match_in_order(content, tmp_path):
     values = em.read_data(saved(tmp_path, content), em.rbm(3, 1))
