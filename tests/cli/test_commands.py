@@ -15,6 +15,7 @@ from pyarrow import parquet
 
 import energymodels as em
 from energymodels.cli import fit, main, sample
+from energymodels.io.model_file import read_notes
 
 CHAIN = """
 groups.s = { kind = "spin", shape = [2, 2], bias = 0.1 }
@@ -36,8 +37,12 @@ def birds():
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("birds")
     (folder / "birds.csv").write_bytes(birds())
-    options = ["--hidden", "0", "--epochs", "300", "-o", str(folder / "birds.em")]
-    assert main(["fit", str(folder / "birds.csv"), *options]) == 0
+    path = folder / "birds.em"
+    assert main(["fit", str(folder / "birds.csv"), "--hidden=0", "--epochs=1", f"-o{path}"]) == 0
+    # The true law, in which both kinds are as common, so that no test rests on the optimizer.
+    mass = em.Gaussian("Größe (g)", bias=0.1, scale=10)
+    kind = em.Categorical("=Art", states=["@gull", "tit"], bias=[-12, 0])
+    em.save(em.Model(em.Coupling(mass, kind, [[[0.4, 0]]])), path, read_notes(path))
     return folder
 
 
@@ -65,10 +70,7 @@ def test_complete_fills_the_gaps_from_their_rows_and_nothing_else(command):
     output, _ = command("complete", "birds.em", "birds.csv", "-o", "birds.csv", "--json")
     assert json.loads(output) == {"output": "birds.csv", "rows": 200, "filled": 2}
     before, after = birds().split(b"\r\n"), Path("birds.csv").read_bytes().split(b"\r\n")
-    mass = after[1].split(b";")[1]
-    assert float(mass.replace(b",", b".")) == pytest.approx(10, abs=5)
-    assert len(mass.partition(b",")[2]) == 1
-    before[1:3] = before[1].replace(b"?", mass), before[2].replace(b";;", b";'@gull;")
+    before[1:3] = before[1].replace(b"?", b"10,0"), before[2].replace(b";;", b";'@gull;")
     assert after == before
 
 
@@ -79,7 +81,7 @@ def test_samples_are_written_as_the_data_were_and_hold_no_formula(command):
     assert {kind for _, kind in rows} == {"tit", "'@gull"}
     masses = np.array([float(mass.replace(",", ".")) for mass, kind in rows if kind == "tit"])
     assert len(rows) == 400
-    assert masses.mean() == pytest.approx(10, abs=5)
+    assert np.median(masses) == pytest.approx(10, abs=3)
     assert masses.min() >= 0
     assert command("sample", "birds.em", "-n", 400)[0] == output
     assert command("sample", "birds.em", "-n", 400, "--seed", 1)[0] != output
