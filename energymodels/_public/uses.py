@@ -10,6 +10,7 @@ from energymodels.learning.exact_gradient import ExactGradient
 from energymodels.learning.pseudolikelihood import MPF, Pseudolikelihood
 from energymodels.learning.storage import Hebb, Unlearning
 from energymodels.model.receptive_fields import receptive_fields
+from energymodels.model.sparse_table import SparseTable
 
 __all__ = [
     "MPF",
@@ -20,6 +21,7 @@ __all__ = [
     "Hebb",
     "Memories",
     "Pseudolikelihood",
+    "SparseTable",
     "Unlearning",
     "capacity",
     "complete",

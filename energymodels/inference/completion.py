@@ -8,10 +8,12 @@ import numpy as np
 from energymodels.exact.density import Density
 from energymodels.inference.estimate import check_method
 from energymodels.inference.posterior import Posterior, posteriors
+from energymodels.inference.sparse_rbm import complete_cells
 from energymodels.model.data import Rows
 from energymodels.model.forms import as_marginals, overwritten, padded
 from energymodels.model.layout import Layout
 from energymodels.model.model import Model, check_model
+from energymodels.model.sparse_table import SparseTable
 from energymodels.model.target import ImpossibleError, Target
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.checks import as_count, as_number, listing
@@ -44,6 +46,8 @@ def complete(
     - "probabilities": as in `marginals`. A data frame gets a column "name=state" for each state.
     - "draws": `n_draws` completed copies, in a list, or along a first axis if they are arrays.
 
+    A `SparseTable` has its NaN cells filled in, and gives probabilities for those cells alone.
+
     Rows are exact where that is cheap; `method` is "exact" or "mcmc" to choose. The others share
     `budget` seconds of one core in annealed chains, though each gets 256 sweeps at the least.
 
@@ -61,6 +65,8 @@ def complete(
         raise ValueError(f"output is {output!r}; expected one of {listing(_OUTPUTS)}")
     if as_count("n_draws", n_draws) > 1 and output != "draws":
         raise ValueError(f"n_draws is {n_draws}, but output is {output!r}; pass output='draws'")
+    if isinstance(data, SparseTable):
+        return complete_cells(model, data, output)
     data = padded(data, model)
     rows, layout = Rows("data", data, model), model.layout
     seconds_a_row = as_number("budget", budget, positive=True) / rows.n_rows
@@ -82,9 +88,9 @@ def complete(
         filled = np.where(np.isnan(target.known)[:, None], states, np.nan)
         for group in rows.supplied:
             values[group.name][:, found.rows] = values_of(layout, group, filled).swapaxes(0, 1)
-    for name in (values.keys() & model.encoded_evidence.keys()) - model.inputs.keys():
-        held = model.encoded_evidence[name]
-        np.copyto(values[name], held, where=~np.isnan(held))
+    for name, held in rows.conditions(slice(0, 1)).items():
+        if name in values and name not in model.inputs:  # Evidence fills gaps too.
+            np.copyto(values[name], held, where=~np.isnan(held))
     copies = [
         overwritten(data, rows.supplied, {name: x[draw] for name, x in values.items()})
         for draw in range(n_draws)

@@ -10,6 +10,7 @@ from energymodels.inference.descent import cold_chains, cold_weights, descend, s
 from energymodels.model.data import Rows
 from energymodels.model.forms import overwritten
 from energymodels.model.model import Model
+from energymodels.model.sparse_table import SparseTable
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.checks import as_count, as_floats
@@ -36,6 +37,8 @@ def denoise(model: Model, data: Any, *, beta: Any = None, vote: int = 20, seed: 
     >>> denoise(magnet, [[1, 1, -1, 1, 1]], beta=np.linspace(1, 3, 50), seed=0).tolist()
     [[1, 1, 1, 1, 1]]
     """
+    if isinstance(data, SparseTable):
+        raise TypeError("data is a SparseTable; to predict its cells, use em.complete")
     rows, rng, vote = Rows("data", data, model), generator(seed), as_count("vote", vote)
     betas = None if beta is None else _as_betas(beta)
     values = {group.name: np.full((rows.n_rows, group.size), np.nan) for group in rows.supplied}
@@ -73,7 +76,7 @@ def _as_betas(beta: Any) -> Array:
 def _vote(target: Target, start: Array, betas: Array, vote: int, rng: np.random.Generator) -> Array:
     model, coldest = target.model, Target(target.model, float(betas.max()), target.known)
     # A noisy pattern may break a constraint, and sweeps mend that from a start that descent made.
-    if np.isinf(model.coefficients).any():
+    if model.polynomial.may_forbid(model.coefficients):
         start = descend_from(target, start, rng)
     chains = start_chains(coldest, len(start), rng, start)
     chains.enter_path(dispersed_reference(coldest))

@@ -1,5 +1,6 @@
 """The rule that `fit` derives from a graph."""
 
+from energymodels.learning.exact_gradient import ExactGradient, update_seconds
 from energymodels.learning.rule import Rule
 from energymodels.learning.rules import PCD
 from energymodels.model.data import Rows
@@ -7,7 +8,16 @@ from energymodels.model.model import Model
 
 __all__ = ["default_rule"]
 
+# Exact gradients are the default while an update is estimated to cost one core at most this.
+_MOST_EXACT_SECONDS = 0.01
+_TYPICAL_ROWS = 10_000
+
 
 def default_rule(model: Model, rows: Rows | None = None) -> Rule:
     """Without `rows`, the rule for data that has no gaps."""
+    if not model.layout.hidden.any():
+        rule = ExactGradient()
+        size = rule.batch_size(rows.n_rows if rows else _TYPICAL_ROWS)
+        if update_seconds(model, rows, size) <= _MOST_EXACT_SECONDS:
+            return rule
     return PCD(4)

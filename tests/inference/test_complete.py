@@ -172,4 +172,6 @@ def test_inputs_and_evidence_are_held():
     assert em.complete(model, {"x": [[-1.0], [1.0]]})["y"].tolist() == [[-1, -1], [1, 1]]
     observed = model.given({"y": [-1, NAN]})
     assert em.complete(observed, [[1.0, NAN, NAN]]).tolist() == [[1, -1, -1]]
+    replaced = model.given({"y": [-1, -1]})
+    assert em.complete(replaced, [[1.0, 1, NAN]]).tolist() == [[1, 1, 1]]
     assert em.denoise(model, [[-2.5, 1, 1]]).tolist() == [[-2.5, -1, -1]]
