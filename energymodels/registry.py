@@ -11,7 +11,7 @@ from typing import Any
 
 from energymodels.numerics.checks import listing
 
-__all__ = ["SAMPLERS", "TERMS", "UNITS", "PluginError", "Registry"]
+__all__ = ["DEVICES", "SAMPLERS", "TERMS", "UNITS", "PluginError", "Registry"]
 
 
 class PluginError(ValueError):
@@ -82,4 +82,4 @@ class Registry(Mapping[str, Any]):
         )
 
 
-TERMS, UNITS, SAMPLERS = Registry("term"), Registry("unit"), Registry("sampler")
+TERMS, UNITS, SAMPLERS, DEVICES = map(Registry, ["term", "unit", "sampler", "device"])

@@ -1,5 +1,6 @@
 """Markov chains on a plan: their memory, and running sweeps on it."""
 
+import copy
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -19,7 +20,9 @@ from energymodels.engine._sweep_kernels import (
 )
 from energymodels.engine.flips import Flips
 from energymodels.engine.ordering import LINE, Stage
+from energymodels.engine.placement import placement
 from energymodels.engine.plan import Plan
+from energymodels.engine.remote import run_remotely
 from energymodels.engine.threads import run_sweeps_in_parts
 from energymodels.numerics.arrays import Array, aligned_zeros, round_up
 from energymodels.numerics.streams import new_streams
@@ -27,7 +30,17 @@ from energymodels.numerics.vectors import WIDTH
 from energymodels.units._unit_kernels import PIECE
 from energymodels.units.flips import FLIP_THRESHOLDS
 
-__all__ = ["NO_OUTPUTS", "NO_SCHEDULE", "Actions", "Chains", "Outputs", "Recording", "path_points"]
+__all__ = [
+    "NO_OUTPUTS",
+    "NO_SCHEDULE",
+    "Actions",
+    "Chains",
+    "Outputs",
+    "Recording",
+    "changed_by_sweeps",
+    "outputs_of",
+    "path_points",
+]
 
 # Along the path, a forbidden cell has the weight (1 − progress) to this power.
 _PENALTY_POWER = 4
@@ -51,6 +64,9 @@ def path_points(t: Array, progress: Array | None = None) -> Array:
 
 
 class Actions(NamedTuple):
+    # For each stage, the roles of the unit kernels that move it and report on it, or None.
+    roles: tuple[tuple[str | None, str | None], ...]
+    # Their addresses in this process, and whether the move only ever lowers the energy.
     table: Array
     # If the moves can run as flips: the kernel that draws their thresholds, and `Flips.sums`.
     threshold: int = 0
@@ -174,24 +190,54 @@ class Chains:
         moves: Callable[[Stage], bool] = lambda stage: True,
         reports: Callable[[Stage], bool] = lambda stage: True,
     ) -> Actions:
-        """The addresses of the unit kernels, by role, that move and report on each stage."""
-        table = np.zeros((len(self.plan.stages), 3), np.int64)
-        for row, stage, frozen in zip(table, self.plan.stages, self._frozen, strict=True):
+        """The unit kernels, by role, that move and report on each stage."""
+        roles = []
+        for stage, frozen in zip(self.plan.stages, self._frozen, strict=True):
+            move = mover if mover and not frozen and moves(stage) else None
+            report = reporter if reporter and reports(stage) else None
+            if stage.serial and not stage.group.n_states:
+                # Functions hide such a unit's mean, so a draw stands in for it.
+                move, report = (
+                    "gibbs" if move == "mean" else move,
+                    report if report == "field" else None,
+                )
+            roles.append((move, report))
+        return self.resolved(tuple(roles))
+
+    def resolved(self, roles: tuple[tuple[str | None, str | None], ...]) -> Actions:
+        table = np.zeros((len(roles), 3), np.int64)
+        for row, stage, (mover, reporter) in zip(table, self.plan.stages, roles, strict=True):
             kernels = stage.group.kernels
-            # Where functions hide a continuous unit's mean, a draw stands in for it.
-            only_draws = stage.serial and not stage.group.n_states
-            if mover and not frozen and moves(stage):
-                row[0] = kernels["gibbs" if only_draws and mover == "mean" else mover].address
-                row[2] = mover == "mode"
-            if reporter == "field" and reports(stage):
-                row[1] = REPORT_FIELD
-            elif reporter and reports(stage) and not only_draws:
-                row[1] = kernels[reporter].address
-        if self._flips and not reporter and mover in FLIP_THRESHOLDS:
-            return Actions(
-                table, FLIP_THRESHOLDS[mover].address, self._flips.sums(table[:, 0] != 0)
-            )
-        return Actions(table)
+            if mover:
+                row[0], row[2] = kernels[mover].address, mover == "mode"
+            if reporter:
+                row[1] = REPORT_FIELD if reporter == "field" else kernels[reporter].address
+        mover = next((mover for mover, _ in roles if mover), None)
+        if self._flips and mover in FLIP_THRESHOLDS and not table[:, 1].any():
+            sums = self._flips.sums(table[:, 0] != 0)
+            return Actions(roles, table, FLIP_THRESHOLDS[mover].address, sums)
+        return Actions(roles, table)
+
+    def take(self, tiles: slice) -> "Chains":
+        """A view of some tiles that can be sent to another process, and swept there."""
+        chains, own = copy.copy(self), self.tiles
+        chains.plan, chains.n_tiles, chains._scratch = (
+            self.plan.for_sweeps,
+            tiles.stop - tiles.start,
+            {},
+        )
+        chains._flips = self._flips and self._flips.for_plan(chains.plan)
+        by_tile = ("state", "streams", "clamps", "path", "scores")
+        chains.tiles = own._replace(**{name: getattr(own, name)[tiles] for name in by_tile})
+        return chains
+
+    @property
+    def n_shared_bytes(self) -> int:
+        """Roughly how much goes with each part that is sent."""
+        arrays = [*self.weights, *self.plan.graph[:-1], *self.plan.graph.wiring]
+        return sum(array.nbytes for array in arrays) + (
+            self._flips.matrix.nbytes if self._flips else 0
+        )
 
     def sweep(
         self,
@@ -200,7 +246,11 @@ class Chains:
         outputs: Outputs = NO_OUTPUTS,
         schedule: Array = NO_SCHEDULE,
     ) -> None:
-        """Run all the chains, on all the threads that pay. `schedule` holds `path_points`."""
+        """Run all the chains, on all the workers that pay. `schedule` holds `path_points`."""
+        if placement().executor:
+            work = _Sweeps(self, actions, n_sweeps, outputs, schedule)
+            if run_remotely(work, self.n_tiles, self.cycles * n_sweeps, self.n_shared_bytes):
+                return
 
         def run(part: int, tiles: slice, sweeps: slice) -> None:
             self.sweep_share(part, tiles, actions, sweeps, outputs, schedule)
@@ -274,3 +324,34 @@ class Chains:
                 plan.calls.new_bench(self.lanes),
             ]
         )
+
+
+class _Sweeps(NamedTuple):
+    chains: Chains
+    actions: Actions
+    n_sweeps: int
+    outputs: Outputs
+    schedule: Array
+
+    def take(self, tiles: slice) -> "_Sweeps":
+        outputs = outputs_of(self.outputs, tiles, self.chains.lanes)
+        return self._replace(chains=self.chains.take(tiles), outputs=outputs)
+
+    def changed(self) -> list[Array]:
+        return changed_by_sweeps(self.chains, self.outputs)
+
+    def run_here(self) -> None:
+        actions = self.chains.resolved(self.actions.roles)
+        self.chains.sweep(actions, self.n_sweeps, self.outputs, self.schedule)
+
+
+def outputs_of(outputs: Outputs, tiles: slice, lanes: int) -> Outputs:
+    """A view of the outputs of some tiles."""
+    thin, draws, small_draws, totals, report = outputs
+    chains = slice(tiles.start * lanes, tiles.stop * lanes)
+    return Outputs(thin, draws[chains], small_draws[chains], totals[tiles], report[tiles])
+
+
+def changed_by_sweeps(chains: Chains, outputs: Outputs) -> list[Array]:
+    tiles = chains.tiles
+    return [tiles.state, tiles.streams, tiles.path, tiles.scores, *outputs[1:]]

@@ -1,5 +1,7 @@
 """What chains need, beyond their plan, to sweep by flips."""
 
+import copy
+
 import numpy as np
 
 from energymodels.engine._field_kernels import Weights
@@ -17,6 +19,11 @@ class Flips:
     def __init__(self, plan: Plan, weights: Weights) -> None:
         self._plan, self.matrix = plan, plan.full_matrix(weights)
         self._scratch: dict[int, FlipScratch] = {}
+
+    def for_plan(self, plan: Plan) -> "Flips":
+        flips = copy.copy(self)
+        flips._plan, flips._scratch = plan, {}
+        return flips
 
     def sums(self, moving: Array) -> Array:
         """The sum of each position's two values if its stage moves, and otherwise NaN."""

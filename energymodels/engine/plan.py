@@ -1,5 +1,6 @@
 """A model's structure as flat arrays. Parameters change without rebuilding it."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -150,6 +151,16 @@ class Plan:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_bound": None}
+
+    @functools.cached_property
+    def for_sweeps(self) -> "Plan":
+        """A copy that is light to send: it can sweep bound weights, and cannot bind any."""
+        plan = Plan.__new__(Plan)
+        kept = ("graph", "stages", "calls", "position", "stage_of", "n_positions")
+        vars(plan).update({name: vars(self)[name] for name in kept})
+        nothing = np.zeros(0, np.intp)
+        plan.blocks = self.blocks._replace(pairs=nothing, cells=nothing, twin_cells=nothing)
+        return plan
 
     def bind(self, coefficients: Array, beta: float = 1.0) -> Array:
         """New weights for these coefficients at the inverse temperature `beta`."""

@@ -3,12 +3,14 @@
 import functools
 import math
 import numbers
+from concurrent.futures import Executor
 from dataclasses import replace
 from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from energymodels.engine.placement import placed
 from energymodels.engine.plan import plan_for
 from energymodels.inference.descent import read_start
 from energymodels.inference.estimate import exact_solver
@@ -37,6 +39,7 @@ class Minimum(NamedTuple):
         return as_html(self)
 
 
+@placed
 def minimize(
     model: Model,
     *,
@@ -47,6 +50,8 @@ def minimize(
     stop_at: float | None = None,
     n_sweeps: int | None = None,
     n_chains: int | None = None,
+    executor: Executor | None = None,
+    device: str = "cpu",
     seed: Seed = None,
 ) -> Minimum:
     """The state x with the lowest E(x) that agrees with `given`, hidden units included.

@@ -100,6 +100,9 @@ class Polynomial:
                 sums[order].append(folded)
         self._number_coefficients(sums, lookups)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_derived": {}}
+
     @functools.cached_property
     def order(self) -> int:
         """The most distinct units in a clique."""

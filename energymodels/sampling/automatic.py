@@ -39,8 +39,8 @@ class Automatic:
 
     At least 16 chains start far apart, and run Gibbs sweeps in rounds that double in length, until
     every unit has R̂ below 1.1 and no chain stays apart. If they do not get there, they try cluster
-    moves for a ferromagnet or loosen any constraints, and then temper. Past `budget`, in seconds of one core,
-    it raises `ConvergenceError`. Chains with an `init` just run Gibbs sweeps from there.
+    moves for a ferromagnet or loosen any constraints, and then temper. Past `budget`, in seconds of
+    one core, it raises `ConvergenceError`. Chains with an `init` just run Gibbs sweeps from there.
     """
 
     budget: float = BUDGET

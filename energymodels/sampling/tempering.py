@@ -5,10 +5,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from energymodels.engine._ladder_kernels import Rungs, run_ladders
-from energymodels.engine.chains import NO_OUTPUTS, NO_SCHEDULE, Chains, Outputs
+from energymodels.engine._ladder_kernels import Rungs
+from energymodels.engine.chains import NO_OUTPUTS, Chains, Outputs
+from energymodels.engine.ladders import LadderSweeps
 from energymodels.engine.plan import Tuning
-from energymodels.engine.threads import run_sweeps_in_parts
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array, round_up
 from energymodels.numerics.checks import as_count
@@ -91,18 +91,10 @@ class Ladders(Walk):
         return self._rungs.round_trips[: self.chains.n_chains].copy()
 
     def advance(self, n_sweeps: int, outputs: Outputs = NO_OUTPUTS) -> None:
-        replicas = self._replicas
-        self._path.track(replicas, self._is_free)  # Afresh, so that rounding cannot build up.
-
-        def run(part: int, ladders: slice, sweeps: slice) -> None:
-            run_ladders(
-                replicas.plan.graph, replicas.weights, replicas.tiles, NO_OUTPUTS,
-                replicas.scratch(part), self._actions.table, NO_SCHEDULE, self._rungs,
-                self.chains.tiles, outputs, ladders.start, ladders.stop, sweeps.start, sweeps.stop,
-            )  # fmt: skip
-            replicas.plan.calls.check(replicas.scratch(part).bench)
-
-        run_sweeps_in_parts(run, self.chains.n_chains, n_sweeps, self.cycles)
+        self._path.track(self._replicas, self._is_free)  # Afresh, so that rounding cannot build up.
+        LadderSweeps(
+            self._replicas, self.chains, self._rungs, self._actions, n_sweeps, outputs, self.cycles
+        ).run()
 
     def warm_up(self, n_sweeps: int) -> None:
         """Retune after rounds that double in length; the last half runs on the final ladder."""
