@@ -7,9 +7,10 @@ from energymodels.engine.plan import plan_for
 from energymodels.exact.density import Density
 from energymodels.inference.approximate import as_estimate
 from energymodels.inference.estimate import Estimate
+from energymodels.model.model import Model
 from energymodels.model.target import Target
 
-__all__ = ["mean_field_bound"]
+__all__ = ["has_mean_field", "mean_field_bound"]
 
 # Any independent distribution gives a bound, so there is no need to converge far.
 _SWEEPS, _MOST_ROUNDS, _SETTLED = 8, 16, 1e-4
@@ -17,10 +18,15 @@ _SWEEPS, _MOST_ROUNDS, _SETTLED = 8, 16, 1e-4
 _SHARPNESS = 1e8
 
 
+def has_mean_field(model: Model) -> bool:
+    """Whether the engine can run mean field: it does not average over tables or functions."""
+    return not (model.polynomial.tables or model.polynomial.functions)
+
+
 def mean_field_bound(target: Target, rng: np.random.Generator) -> Estimate:
     """E_q[−E] + H(q) ≤ log Z for each row, where q makes the free units independent."""
     model, layout, known = target.model, target.model.layout, target.known
-    if model.polynomial.tables:  # The engine does not average over a table's cells.
+    if not has_mean_field(model):
         return as_estimate(target, "mean_field", of_means=False)
     plan = plan_for(model)
     chains = Chains(plan, plan.weights(model), len(known), rng)

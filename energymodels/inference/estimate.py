@@ -34,6 +34,11 @@ class Estimate:
             return "exact" if self.exact else "lower bound"
         return "approximation" if np.isnan(self.stderr).all() else "estimate"
 
+    def _repr_html_(self) -> str:
+        from energymodels.plot.notebook import as_html
+
+        return as_html(self)
+
     def __float__(self) -> float:
         return float(self.value)
 

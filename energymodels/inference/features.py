@@ -1,20 +1,28 @@
 """Hidden features of data, and the data seen back through them."""
 
-from collections.abc import Iterator, Mapping
+import functools
+import math
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from energymodels.engine.batch import Batch
 from energymodels.engine.chains import Chains
 from energymodels.engine.plan import Plan, plan_for
 from energymodels.engine.threads import run_parts, split
 from energymodels.inference.marginals import mean_features
+from energymodels.inference.recognition import is_recognised, recognition_means
+from energymodels.model.ancestry import top_target
 from energymodels.model.data import Rows
+from energymodels.model.directed import Directed
+from energymodels.model.layout import Layout
 from energymodels.model.model import Model
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array, offsets, slices
 from energymodels.numerics.streams import Seed, generator
+from energymodels.units import Group
 
 __all__ = ["encode", "has_independent_hidden_units", "passes", "reconstruct"]
 
@@ -27,7 +35,8 @@ def encode(model: Model, data: Any, *, seed: Seed = None) -> Array:
     """The hidden units' marginals given each row, as a float32 matrix of (row, feature).
 
     Groups follow the model's order. A two-state unit has one column, the probability of its upper
-    state; a Gaussian unit has its mean; a categorical unit has a column for each state.
+    state; a Gaussian unit has its mean; a categorical unit has a column for each state. Where a
+    directed model's exact marginals are costly, its trained recognition network gives the means.
 
     >>> import energymodels as em
     >>> em.encode(em.rbm(3, 2), [[0, 1, 1]]).tolist()
@@ -39,15 +48,17 @@ def encode(model: Model, data: Any, *, seed: Seed = None) -> Array:
         raise ValueError("the model has no hidden units to encode with; declare some hidden=True")
     bounds = offsets([group.size * len(group.slots("bias")) for group in hidden])
     codes = np.empty((rows.n_rows, bounds[-1]), np.float32)
-    for batch, where in passes(model, rows, np.arange(rows.n_rows), generator(seed), None):
+    for read, where in _means(model, rows, generator(seed), reconstructs=False):
         for group, start, stop in zip(hidden, bounds, bounds[1:], strict=False):
-            means = batch.read(group, slice(where.stop - where.start))
+            means = read(group)
             codes[where, start:stop] = group.marginal(means).reshape(len(means), stop - start)
     return codes
 
 
 def reconstruct(model: Model, data: Any, *, seed: Seed = None) -> Array | dict[str, Array]:
     """Each visible unit's mean, given the hidden units' means and the rest of its row.
+
+    In a directed model it is the mean given its parents alone.
 
     Categorical units have a last axis of probabilities. For a mapping or a data frame, or for
     several groups with a categorical one among them, the result is a mapping by group; otherwise
@@ -62,22 +73,25 @@ def reconstruct(model: Model, data: Any, *, seed: Seed = None) -> Array | dict[s
         group.name: np.empty((rows.n_rows, *group.param_shape("bias")), np.float32)
         for group in rows.visible
     }
-    for batch, where in passes(model, rows, np.arange(rows.n_rows), generator(seed), "mean"):
+    for read, where in _means(model, rows, generator(seed), reconstructs=True):
         for group in rows.visible:
-            found = batch.read(group, slice(where.stop - where.start))[..., group.slots("bias")]
+            found = read(group)[..., group.slots("bias")]
             means[group.name][where] = found.reshape(means[group.name][where].shape)
     categorical = any(group.state_shape for group in rows.visible)
-    if isinstance(data, Mapping) or hasattr(data, "columns") or (categorical and len(means) > 1):
+    is_mapping = isinstance(data, Mapping) and not sparse.issparse(data)
+    if is_mapping or hasattr(data, "columns") or (categorical and len(means) > 1):
         return means
     if categorical:
         return means[rows.visible[0].name]
     matrix = np.hstack([part.reshape(rows.n_rows, -1) for part in means.values()])
-    return matrix.reshape(data.shape) if getattr(data, "size", None) == matrix.size else matrix
+    shape = getattr(data, "shape", ())
+    return matrix.reshape(shape) if shape and math.prod(shape) == matrix.size else matrix
 
 
 def has_independent_hidden_units(plan: Plan) -> bool:
     """Whether the hidden units' means given the visible ones have a closed form."""
-    return len({stage.colour for stage in plan.stages if stage.group.hidden}) <= 1
+    hidden = [stage for stage in plan.stages if stage.group.hidden]
+    return len({stage.colour for stage in hidden}) <= 1 and not any(s.serial for s in hidden)
 
 
 def passes(
@@ -118,3 +132,47 @@ def passes(
             chains.tiles.clamps[...] = np.nan
             run_parts(lambda part: batch.run(part, shares[part], down, 1), len(shares))
         yield batch, where
+
+
+def _means(
+    model: Model, rows: Rows, rng: np.random.Generator, reconstructs: bool
+) -> Iterator[tuple[Callable[[Group], Array], slice]]:
+    """Runs of rows, each with a function from a group to its means as (row, unit, statistic)."""
+    if not isinstance(model, Directed):
+        reporter = "mean" if reconstructs else None
+        for batch, where in passes(model, rows, np.arange(rows.n_rows), rng, reporter):
+            yield functools.partial(batch.read, rows=slice(where.stop - where.start)), where
+        return
+    for where in rows.batches():
+        target = Target(model, 1.0, rows.features(where)).checked()
+        if not target.free.any():
+            means = target.known
+        elif is_recognised(target):
+            means = recognition_means(model, target.known)
+        else:
+            # Tables of normalisers have no meaning between states, so probabilities become bits.
+            bits = target.with_known(rows.features(where, rng))
+            means = mean_features(bits, "auto", rng, _TOLERANCE, n_chains=_N_CHAINS).value
+        means = _seen_back(model, means, rng) if reconstructs else means
+        yield functools.partial(_part, model.layout, means), where
+
+
+def _part(layout: Layout, features: Array, group: Group) -> Array:
+    return features[:, layout.features[group.name]].reshape(len(features), group.size, group.width)
+
+
+def _seen_back(model: Directed, means: Array, rng: np.random.Generator) -> Array:
+    """The means of visible units given those of their parents, or in the top their neighbours."""
+    seen = means.copy()
+    for name, conditional in model.conditionals.items():
+        if not model.groups[name].hidden:
+            field = conditional.checked(conditional.field(means, model.undirected().coefficients))
+            seen[:, conditional.own] = conditional.group.mean(field)
+    for name in model.top:
+        if not model.groups[name].hidden:
+            known, span = means.copy(), model.layout.features[name]
+            known[:, span] = np.nan
+            top = top_target(Target(model, 1.0, known))
+            found = mean_features(top, "auto", rng, _TOLERANCE, n_chains=_N_CHAINS).value
+            seen[:, span] = found[:, top.model.layout.features[name]]
+    return seen

@@ -7,28 +7,21 @@ from typing import Any, cast
 
 import numpy as np
 
-from energymodels.engine.plan import plan_for
-from energymodels.exact import Solver
-from energymodels.inference.bound import mean_field_bound
 from energymodels.inference.estimate import Estimate, check_method
 from energymodels.inference.importance import Annealing
-from energymodels.inference.partition import log_z_by_row
+from energymodels.inference.partition import CHAIN_RULE, log_z_by_row
+from energymodels.inference.unobserved import Unobserved
 from energymodels.model.data import Rows
 from energymodels.model.model import Model
 from energymodels.model.target import ImpossibleError, Target
 from energymodels.numerics.arrays import Array
-from energymodels.numerics.checks import listing
 from energymodels.numerics.streams import Seed, generator
-from energymodels.numerics.vectors import WIDTH
-from energymodels.sampling.budget import BUDGET, Budget, ConvergenceError
+from energymodels.sampling.budget import BUDGET, ConvergenceError
 
 __all__ = ["free_energy", "log_likelihood"]
 
 # How many times rows of probabilities are drawn as bits.
 _N_BINARISATIONS = 8
-_POSTERIORS = ("auto", "exact", "mcmc", "mean_field")
-# Annealing a row takes this many chains, and about this many sweeps of each with its checks.
-_ROW_CHAINS, _ROW_SWEEPS = 16, 1500
 
 
 def free_energy(model: Model, data: Any) -> Array:
@@ -43,7 +36,8 @@ def free_energy(model: Model, data: Any) -> Array:
     """
     rows = Rows("data", data, model)
     targets = (Target(model, 1.0, rows.features(batch)).checked() for batch in rows.batches())
-    return -np.concatenate([Solver(target).solve().log_z for target in targets])
+    unused = Annealing(None, 2, 1.0), generator(0)
+    return -np.concatenate([log_z_by_row(target, "exact", *unused).value for target in targets])
 
 
 def log_likelihood(
@@ -53,6 +47,7 @@ def log_likelihood(
     per_row: bool = False,
     method: str = "auto",
     posterior: str = "auto",
+    n_draws: int | None = None,
     n_steps: int | None = None,
     n_chains: int = 128,
     tolerance: float = 0.05,
@@ -62,7 +57,9 @@ def log_likelihood(
     """log p(v) = −F(v) − log Z in nats: the mean over rows, or each row's with `per_row`.
 
     `posterior` says how hidden and missing values are summed out: "exact", "mcmc" for annealing, or
-    "mean_field" for a lower bound. "auto" takes the first of those that fits the `budget`.
+    "mean_field" for a lower bound. "auto" takes the first of those that fits the `budget`. A
+    directed model has "recognition", the bound log (1/K) Σₖ p(v, hₖ)/q(hₖ | v) from K = `n_draws`
+    draws, which for K = 1 is the variational one; "auto" prefers it to annealing once q is trained.
 
     The other options are those of `log_partition`. A row of probabilities scores as the mean
     of the rows of bits drawn from it. The standard error is that of these computations, and not
@@ -76,12 +73,11 @@ def log_likelihood(
     -2.079
     """
     check_method(method)
-    if posterior not in _POSTERIORS:
-        raise ValueError(f"posterior is {posterior!r}; expected one of {listing(_POSTERIORS)}")
     rows, rng = Rows("data", data, model), generator(seed)
     annealing = Annealing(n_steps, n_chains, tolerance, budget)
-    # Errors average out over rows, and a clamped model is an easy one, so rows get few chains.
-    row_annealing = Annealing(None, n_chains=_ROW_CHAINS, tolerance=0.15, budget=budget)
+    repeats = _N_BINARISATIONS if rows.has_probabilities else 1
+    posterior = "exact" if (method, posterior) == ("exact", "auto") else posterior
+    unobserved = Unobserved(posterior, n_draws, budget, repeats * rows.n_rows)
     failures: list[ConvergenceError] = []
 
     def log_z_of(target: Target, method: str, annealing: Annealing) -> Estimate:
@@ -92,29 +88,20 @@ def log_likelihood(
             return cast(Estimate, error.partial)
 
     whole, which = _normalisers(model, rows, lambda target: log_z_of(target, method, annealing))
-    repeats = _N_BINARISATIONS if rows.has_probabilities else 1
     values, variances = np.full((2, repeats, rows.n_rows), np.nan)
     exact, how, is_bound = whole.exact and repeats == 1, whole.method, False
-    posterior = "exact" if (method, posterior) == ("exact", "auto") else posterior
-    sweeps = repeats * rows.n_rows * _ROW_CHAINS * _ROW_SWEEPS
     for repeat, batch in itertools.product(range(repeats), rows.batches()):
-        target = Target(model, 1.0, rows.features(batch, rng))
-        if posterior == "mean_field" or (
-            posterior == "auto"
-            and not Solver(target).is_cheap
-            and sweeps * plan_for(model).cycles(WIDTH) / WIDTH > Budget(budget).total
-            and not model.polynomial.tables
-        ):
-            clamped = mean_field_bound(target, rng)
-        else:
-            clamped = log_z_of(target, posterior, row_annealing)
+        clamped = unobserved.log_z(Target(model, 1.0, rows.features(batch, rng)), log_z_of, rng)
         is_bound |= clamped.is_lower_bound
         values[repeat, batch], variances[repeat, batch] = (
             clamped.value,
             np.nan_to_num(clamped.stderr) ** 2,
         )
+        if clamped.exact and how == CHAIN_RULE:
+            how = clamped.method
         if not clamped.exact:
             exact, how = False, f"{whole.method}, and for each row {clamped.method}"
+            how = clamped.method if whole.method == CHAIN_RULE else how
             if failures:
                 break
     value, variance = values.mean(axis=0) - whole.value[which], variances[0]

@@ -5,16 +5,21 @@ from typing import Any
 
 import numpy as np
 
+from energymodels.engine.particles import Networks
 from energymodels.inference.approximate import APPROXIMATIONS, as_estimate
 from energymodels.inference.estimate import Estimate, check_method, exact_solver
+from energymodels.model.ancestry import is_ancestral
+from energymodels.model.directed import Directed
 from energymodels.model.model import Model
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array, slices
 from energymodels.numerics.checks import as_count, as_number
 from energymodels.numerics.streams import Seed, generator
-from energymodels.sampling.automatic import equilibrate
+from energymodels.sampling.ancestral import Ancestral
+from energymodels.sampling.automatic import Automatic, equilibrate
 from energymodels.sampling.budget import BUDGET, Budget, ConvergenceError
 from energymodels.sampling.diagnostics import ranges
+from energymodels.sampling.job import Job
 
 __all__ = ["marginals", "mean_features"]
 
@@ -78,6 +83,8 @@ def mean_features(
         means = solver.solve_possible(with_means=True).means
         return Estimate(means, np.zeros_like(means), True, method=str(solver))
     means, stderr = np.full((2, *target.known.shape), np.nan)
+    if is_ancestral(target):
+        return _ancestral_means(target, rng, tolerance, budget, n_draws, n_chains)
     for rows in slices(len(means), 2**20 // (n_chains * max(means.shape[1], 1))):
         part, spending = replace(target, known=target.known[rows]), Budget(budget)
         n_rows = len(part.known)
@@ -101,6 +108,39 @@ def mean_features(
         if complaint:
             raise ConvergenceError(f"{complaint}; {spending.advice}", estimate)
     return estimate
+
+
+def _ancestral_means(
+    target: Target,
+    rng: np.random.Generator,
+    tolerance: float,
+    budget: float,
+    n_draws: int | None,
+    n_chains: int,
+) -> Estimate:
+    assert isinstance(target.model, Directed)
+    means, stderr = np.full((2, *target.known.shape), np.nan)
+    cycles = n_chains * Networks(target.model).weighing_cycles
+    most = Budget(budget).total / cycles / len(means)
+    for row in slices(len(means), 1):
+        part = replace(target, known=target.known[row])
+        job = Job(part, n_chains, n_draws or _FIRST_DRAWS, 200, 1, None, False, rng)
+        try:
+            samples = Ancestral(Automatic(budget)).run(job)
+        except ConvergenceError as error:
+            means[row], stderr[row], _ = _summary(
+                part, error.partial.chain_features[:, None], job.n_draws
+            )
+            error.partial = Estimate(means, stderr, False, method=error.partial.sampler)
+            raise
+        while True:
+            means[row], stderr[row], excess = _summary(
+                part, samples.chain_features[:, None], samples.n_draws
+            )
+            if n_draws or excess <= tolerance or 2 * samples.n_draws > most:
+                break
+            samples = samples.extend(samples.n_draws)
+    return Estimate(means, stderr, False, method=f"{samples.sampler} with {n_chains} chains")
 
 
 def _summary(target: Target, by_chain: Array, n_draws: int) -> tuple[Array, Array, float]:

@@ -13,7 +13,7 @@ from energymodels.numerics.arrays import Array, slices
 from energymodels.numerics.checks import as_count, unknown_name
 from energymodels.numerics.streams import Seed, generator
 from energymodels.sampling import Job
-from energymodels.sampling.automatic import Automatic
+from energymodels.sampling.ancestral import default_sampler
 from energymodels.terms import Product, Table, Term
 from energymodels.units.group import Group, Selection
 
@@ -84,7 +84,7 @@ def _measure(
         if group.name not in model.groups:
             raise unknown_name("selections", group.name, model.groups)
     n_draws, n_chains = as_count("n_draws", n_draws), as_count("n_chains", n_chains, 2)
-    rng, probed = generator(seed), model + probe
+    rng, probed = generator(seed), model.joint() + probe
     target = Target.of(probed, given, beta)
     shape = target.shape + probe.shape + probe.event_shape
     if solver := exact_solver(target, method):
@@ -95,7 +95,7 @@ def _measure(
         job = Job(
             Target(model, target.beta, known[None]), n_chains, n_draws, 200, 1, None, True, rng
         )
-        samples = Automatic().run(job)
+        samples = default_sampler(job).run(job)
         draws = {group.name: samples[group.name] for group in probe.groups}
         by_chain = np.array([_average(probe, model, draws, chain) for chain in range(n_chains)])
         value[row], stderr[row] = (

@@ -5,16 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from energymodels.exact import Solver
 from energymodels.inference.approximate import APPROXIMATIONS, as_estimate
 from energymodels.inference.estimate import Estimate, check_method, exact_solver
 from energymodels.inference.importance import Annealing
+from energymodels.model.ancestry import is_ancestral, known_log_weights, top_target
 from energymodels.model.model import Model
 from energymodels.model.target import Target
 from energymodels.numerics.streams import Seed, generator
 from energymodels.sampling.budget import BUDGET, ConvergenceError
 from energymodels.sampling.start import start_chains
 
-__all__ = ["log_partition", "log_z_by_row"]
+__all__ = ["CHAIN_RULE", "log_partition", "log_z_by_row"]
+
+CHAIN_RULE = "the chain rule"
 
 
 def log_partition(
@@ -59,12 +63,30 @@ def log_z_by_row(
     check_method(method, *APPROXIMATIONS)
     if method in APPROXIMATIONS:
         return as_estimate(target, method, of_means=False)
+    if is_ancestral(target):
+        return _by_chain_rule(target, method, annealing, rng)
     if solver := exact_solver(target, method):
         log_z = solver.solve().log_z
         return Estimate(log_z, np.zeros_like(log_z), True, "nats", str(solver))
-    if np.isinf(target.model.coefficients).any():
+    if target.model.polynomial.may_forbid(target.model.coefficients):
         start_chains(target, len(target.known), rng)  # Says at once if a row is impossible.
     return annealing.log_z(target, rng)
+
+
+def _by_chain_rule(
+    target: Target, method: str, annealing: Annealing, rng: np.random.Generator
+) -> Estimate:
+    """A directed model's free units sum to 1, which leaves the top and the known units."""
+    top, below = top_target(target), known_log_weights(target)
+    if not top.free.any():
+        value = below + Solver(top).solve().log_z
+        return Estimate(value, np.zeros_like(value), True, "nats", CHAIN_RULE)
+    try:
+        found = log_z_by_row(top, method, annealing, rng)
+    except ConvergenceError as error:
+        error.partial = replace(error.partial, value=error.partial.value + below)
+        raise
+    return replace(found, value=found.value + below)
 
 
 def _shaped(estimate: Estimate, target: Target) -> Estimate:

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from energymodels.io.atomic import replacing
+from energymodels.model.directed import Directed
 from energymodels.model.evidence import as_shown
 from energymodels.model.model import Model, check_model, check_size
 from energymodels.numerics.arrays import Array
@@ -139,6 +140,7 @@ def _describe(model: Model, store: Callable[[Array], int]) -> dict[str, Any]:
         "terms": [
             {
                 "kind": term.kind,
+                "module": getattr(term, "formula", type(term)).__module__,
                 "selections": [[part.group.name, store(part.units)] for part in term.selections],
                 "options": term.options(),
                 "arrays": {key: store(array) for key, array in term.arrays().items()},
@@ -146,6 +148,9 @@ def _describe(model: Model, store: Callable[[Array], int]) -> dict[str, Any]:
             }
             for term in model.terms
         ],
+        "direction": {"order": model.order, "keep_top": model.top}
+        if isinstance(model, Directed)
+        else None,
         "evidence": {name: store(x) for name, x in model.encoded_evidence.items()},
     }
 
@@ -214,7 +219,7 @@ def _build(header: Mapping[str, Any], fetch: Callable[[int], Array]) -> Model:
         n_features += max(group.size, 1) * group.width
         check_size(n_features)
     restored = [
-        TERMS[entry["kind"]].restore(
+        _kind_of_term(entry).restore(
             [
                 checked_selection(groups[name], fetch(number))
                 for name, number in entry["selections"]
@@ -229,7 +234,23 @@ def _build(header: Mapping[str, Any], fetch: Callable[[int], Array]) -> Model:
         groups[name]: as_shown(groups[name], fetch(number))
         for name, number in header.get("evidence", {}).items()
     }
-    return Model(*groups.values(), *restored, constant=header["constant"]).given(evidence)
+    model = Model(*groups.values(), *restored, constant=header["constant"]).given(evidence)
+    if not (direction := header.get("direction")):
+        return model
+    others = (name for name in params if name not in model.parameters)
+    recognition = {name: params[name] for name in others if params[name].value is not None}
+    return model.directed(**direction).with_parameters(recognition)
+
+
+def _kind_of_term(entry: Mapping[str, Any]) -> Any:
+    """The module's name is only ever shown, and never imported."""
+    try:
+        return TERMS[entry["kind"]]
+    except PluginError as error:
+        module = entry.get("module")
+        raise PluginError(
+            f"{error}. It was saved from the module {module!r}" if module else error
+        ) from error
 
 
 def _as_array(contents: bytes) -> Array:

@@ -3,7 +3,10 @@
 from energymodels.learning.exact_gradient import ExactGradient, update_seconds
 from energymodels.learning.rule import Rule
 from energymodels.learning.rules import PCD
+from energymodels.learning.up_down import UpDown
+from energymodels.learning.wake_sleep import ReweightedWakeSleep
 from energymodels.model.data import Rows
+from energymodels.model.directed import Directed
 from energymodels.model.model import Model
 
 __all__ = ["default_rule"]
@@ -15,6 +18,8 @@ _TYPICAL_ROWS = 10_000
 
 def default_rule(model: Model, rows: Rows | None = None) -> Rule:
     """Without `rows`, the rule for data that has no gaps."""
+    if isinstance(model, Directed):
+        return UpDown() if model.top else ReweightedWakeSleep()
     if not model.layout.hidden.any():
         rule = ExactGradient()
         size = rule.batch_size(rows.n_rows if rows else _TYPICAL_ROWS)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from energymodels.model.evidence import Evidence, as_shown, contradicts, merged
-from energymodels.model.family import classify
+from energymodels.model.family import Family, classify
 from energymodels.model.layout import Layout
 from energymodels.model.polynomial import Polynomial
 from energymodels.model.states import read_state
@@ -27,6 +27,8 @@ from energymodels.units.input import Input
 
 if TYPE_CHECKING:
     import networkx
+
+    from energymodels.model.directed import Directed
 
 __all__ = ["Model", "check_model", "check_size"]
 
@@ -75,6 +77,11 @@ class Model:
 
     def __radd__(self, other: Term | Group) -> "Model":
         return Model(other, self)
+
+    def _repr_html_(self) -> str:
+        from energymodels.plot.notebook import as_html
+
+        return as_html(self)
 
     def __repr__(self) -> str:
         parts = (listing(parts, most=12) for parts in (self._groups.values(), self._terms) if parts)
@@ -136,8 +143,18 @@ class Model:
 
     @property
     def family(self) -> str:
-        """`hopfield`, `markov`, `rbm`, `dbm` or `boltzmann`, read from the unit-level graph."""
-        return self.polynomial.derived(classify).name
+        """`hopfield`, `markov`, `rbm`, `dbm`, `boltzmann`, `helmholtz` or `dbn`, from the graph."""
+        return self.classification.name
+
+    @property
+    def classification(self) -> Family:
+        """The family, with the reason for it."""
+        return self.polynomial.derived(classify)
+
+    @property
+    def arrows(self) -> frozenset[tuple[str, str]]:
+        """The names of each parent group and its child group. An undirected model has none."""
+        return frozenset()
 
     @property
     def polynomial(self) -> Polynomial:
@@ -223,6 +240,49 @@ class Model:
             model._evidence = merged("the new evidence", self._evidence, new, self._groups)
         return model
 
+    def directed(
+        self,
+        order: Iterable[Group | str] | None = None,
+        keep_top: bool | Iterable[Group | str] = False,
+    ) -> "Directed":
+        """The model with each edge pointing from the earlier of its units to the later one.
+
+        `order` lists the groups, parents first. By default hidden groups come before visible ones,
+        the furthest from them first. Within a group, units follow their numbers. `keep_top` names
+        groups that stay undirected and come before all others; True means the first two.
+
+        >>> from energymodels import dbm
+        >>> dbm(6, 4, 2).directed().order, dbm(6, 4, 2).directed(keep_top=True).family
+        (('h2', 'h1', 'v'), 'dbn')
+        """
+        from energymodels.model.directed import Directed
+        from energymodels.model.order import read_direction
+
+        model = self.undirected()
+        return Directed(model, read_direction(model, order, keep_top))
+
+    def undirected(self) -> "Model":
+        """The same terms and values with no directions, which is another distribution."""
+        return self
+
+    def joint(self) -> "Model":
+        """The same distribution as an undirected model, with terms for any child's normaliser."""
+        return self
+
+    def top_model(self) -> "Model":
+        """The part that is undirected, which has the whole model's Z if it holds no evidence."""
+        return self
+
+    def only(self, names: Iterable[str], visible: Iterable[str] = ()) -> "Model":
+        """These groups and the terms among them, undirected. Those in `visible` are not hidden."""
+        groups, visible = {name: self._groups[name] for name in names}, set(visible)
+        for name in visible.intersection(groups):
+            groups[name] = copy.copy(groups[name])
+            groups[name].hidden = False
+        return self._keeping(
+            groups, [t for t in self.terms if all(g.name in groups for g in t.groups)]
+        )
+
     def without(
         self, a: Group | Selection | str, b: Group | Selection | str | None = None
     ) -> "Model":
@@ -230,22 +290,15 @@ class Model:
 
         With one argument, the model without that group and the terms that mention it.
         """
-        groups, first = dict(self._groups), self._select(a)
+        first = self._select(a)
         if b is None:
             if isinstance(a, Selection):
                 raise TypeError(
                     f"without has the one argument {a!r}; expected a whole group to remove, "
                     "or two selections to separate"
                 )
-            del groups[first.group.name]
-            terms = [term for term in self.terms if all(g.name in groups for g in term.groups)]
-        else:
-            terms = list(_separated(self.terms, first, self._select(b)))
-        model = Model(constant=self.constant)
-        model._groups, model._terms = groups, tuple(terms)
-        model._store = self._store.only(model.parts)
-        model._evidence = {name: x for name, x in self._evidence.items() if name in groups}
-        return model
+            return self.only(name for name in self._groups if name != first.group.name)
+        return self._keeping(dict(self._groups), _separated(self.terms, first, self._select(b)))
 
     def energy(self, state: Mapping[str, ArrayLike]) -> Any:
         """E(state), for arrays of shape (..., *group.shape); `inf` if the state is forbidden.
@@ -263,12 +316,7 @@ class Model:
         widest = max([1, sum(sizes), *(term.working_size for term in self.terms)])
         for rows in slices(n_rows, _CHUNK // widest):
             x = {name: array[rows].astype(np.float64) for name, array in values.items()}
-            for name, group in self._groups.items():
-                shaped = x[name].reshape(len(x[name]), *group.shape)
-                own = group.energy(shaped, self._store.of(group))
-                energy[rows] += own.reshape(x[name].shape).sum(axis=1)
-            for term in self.terms:
-                energy[rows] += term.energy([x[g.name] for g in term.groups], self._store.of(term))
+            energy[rows] += self._energies(x, rows.stop - rows.start)
         return energy.reshape(leading)[()]
 
     def graph(self) -> "networkx.Graph":
@@ -288,6 +336,22 @@ class Model:
         """The parameters in an order that does not depend on how the model was put together."""
         names = (name for part in self.parts for name in self._store.names(part).values())
         return {name: self._store.values[name] for name in names}
+
+    def _energies(self, values: Mapping[str, Array], n_rows: int) -> Array:
+        energy = np.zeros(n_rows)
+        for name, group in self._groups.items():
+            own = group.energy(values[name].reshape(n_rows, *group.shape), self._store.of(group))
+            energy += own.reshape(values[name].shape).sum(axis=1)
+        for term in self.terms:
+            energy += term.energy([values[g.name] for g in term.groups], self._store.of(term))
+        return energy
+
+    def _keeping(self, groups: dict[str, Group], terms: Iterable[Term]) -> "Model":
+        model = Model(constant=self.constant)
+        model._groups, model._terms = groups, tuple(terms)
+        model._store = self._store.only(model.parts)
+        model._evidence = {name: x for name, x in self._evidence.items() if name in groups}
+        return model
 
     def _add(self, models: list["Model"], declared: list[Group | Term]) -> list[Group | Term]:
         """Take in groups and parameters, models first since their values win; list what is new."""
@@ -339,6 +403,11 @@ def check_size(n_features: int) -> None:
 
 
 def _check_part(part: Any) -> None:
+    if isinstance(part, Model) and part.undirected() is not part:
+        raise TypeError(
+            "a directed model cannot be a part of another; add terms to it with +, or pass its "
+            ".undirected() for its terms, or its .joint() for its distribution"
+        )
     if not isinstance(part, Term | Group | Model):
         hint = ""
         if isinstance(part, Iterable):
@@ -377,13 +446,7 @@ def _terms_of(part: Term | Group | Model) -> Iterable[Term]:
 
 def _separated(terms: Iterable[Term], a: Selection, b: Selection) -> Iterable[Term]:
     """The terms less their cliques that hold a unit of `a` and another unit of `b`."""
-    in_a, in_b = np.zeros(a.group.size, bool), np.zeros(b.group.size, bool)
-    in_a[a.units] = in_b[b.units] = True
     for term in terms:
-        rest, members = term, zip(term.groups, term.members, strict=True)
-        for (group, units), (other_group, others) in itertools.permutations(members, 2):
-            if (group.name, other_group.name) == (a.group.name, b.group.name):
-                distinct = group.name != other_group.name or units != others
-                rest = rest.keeping(~(in_a[units] & in_b[others] & distinct))
+        rest = term.keeping(~term.joins(a, b))
         if rest is term or rest.n_cliques:
             yield rest

@@ -214,7 +214,7 @@ class Polynomial:
                 continue
             assert isinstance(part, Tabulation)
             theta = term.parameter_vector(params)
-            form = part.form(theta)
+            form = None if term.keeps_tables else part.form(theta)
             span = self.computed.add(part, form, entries, learned.astype(bool))
             kept = None if learned.any() else part.values(theta, form) != 0
             yield from ((part.groups, span, piece, kept) for piece in part.expand(form))

@@ -48,13 +48,20 @@ class Target:
     def coefficients(self) -> Array:
         """The coefficients of −β·E. A forbidden cell stays −inf, even at β = 0."""
         coefficients = self.model.coefficients
-        if self.beta == 1:
-            return coefficients
-        finite = np.isfinite(coefficients)
-        return np.multiply(coefficients, self.beta, out=coefficients.copy(), where=finite)
+        return (
+            coefficients
+            if self.beta == 1
+            else self.model.polynomial.scaled(coefficients, self.beta)
+        )
 
     def checked(self) -> "Target":
-        check_normalisable(self.model, np.asarray(self.free.any(axis=0)), self.beta)
+        """A directed model's children are checked as their fields are found."""
+        top, free = self.model.top_model(), np.asarray(self.free.any(axis=0))
+        if top is not self.model and self.beta:
+            spans = (free[self.model.layout.units[name]] for name in top.groups)
+            check_normalisable(top, np.concatenate([free[:0], *spans]), self.beta)
+        else:
+            check_normalisable(self.model, free, self.beta)
         return self
 
     def with_known(self, known: Array) -> "Target":

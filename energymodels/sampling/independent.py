@@ -1,14 +1,16 @@
 """Independent draws from the exact distribution."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from energymodels.exact import Solver
+from energymodels.numerics.arrays import Array
 from energymodels.sampling.job import Job
 from energymodels.sampling.samples import Samples
 
-__all__ = ["Exact"]
+__all__ = ["Exact", "collect"]
 
 
 @dataclass(frozen=True)
@@ -16,21 +18,31 @@ class Exact:
     """Independent draws, where exact inference is affordable. It needs no warmup or thinning."""
 
     def run(self, job: Job) -> Samples:
-        layout, n_rows = job.target.model.layout, len(job.target.known)
-        shape = (job.n_chains, job.n_draws if job.keep_draws else 0, layout.n_units)
-        draws = np.empty(shape, np.int8 if layout.fits_int8 else np.float64)
-        last, totals = np.zeros((2, job.n_chains, layout.n_features))
-        count = job.n_chains // n_rows * job.n_draws
-        for row, piece, features in Solver(job.target).draws(count, job.rng):
-            chains, steps = np.divmod(row * count + np.arange(piece.start, piece.stop), job.n_draws)
-            last[chains] = features
-            if job.keep_draws:
-                for group, statistics in layout.by_group(features):
-                    values = group.values(statistics).reshape(len(features), group.size)
-                    draws[chains, steps, layout.units[group.name]] = values
-            else:
-                np.add.at(totals, chains, features)
-        means = None if job.keep_draws else totals / job.n_draws
-        samples = Samples(layout, "Exact", job.n_draws, draws, last, means)
+        count = job.n_chains // len(job.target.known) * job.n_draws
+        pieces = (
+            (slice(row * count + piece.start, row * count + piece.stop), features)
+            for row, piece, features in Solver(job.target).draws(count, job.rng)
+        )
+        samples = collect(job, "Exact", pieces)
         samples.resume = lambda n_draws: self.run(replace(job, n_draws=n_draws))
         return samples
+
+
+def collect(job: Job, sampler: str, pieces: Iterable[tuple[slice, Array]]) -> Samples:
+    """Samples from runs of draws, which are numbered chain after chain, and their features."""
+    layout = job.target.model.layout
+    shape = (job.n_chains, job.n_draws if job.keep_draws else 0, layout.n_units)
+    draws = np.empty(shape, np.int8 if layout.fits_int8 else np.float64)
+    last, totals = np.zeros((2, job.n_chains, layout.n_features))
+    for piece, features in pieces:
+        chains, steps = np.divmod(np.r_[piece], job.n_draws)
+        firsts = np.flatnonzero(np.diff(chains, prepend=-1))
+        last[chains[firsts]] = features[np.append(firsts[1:], len(chains)) - 1]
+        if job.keep_draws:
+            for group, statistics in layout.by_group(features):
+                values = group.values(statistics).reshape(len(features), group.size)
+                draws[chains, steps, layout.units[group.name]] = values
+        else:
+            totals[chains[firsts]] += np.add.reduceat(features, firsts)
+    means = None if job.keep_draws else totals / job.n_draws
+    return Samples(layout, sampler, job.n_draws, draws, last, means)

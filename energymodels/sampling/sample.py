@@ -8,7 +8,7 @@ from energymodels.model.target import Target, read_features
 from energymodels.numerics.arrays import Shape
 from energymodels.numerics.checks import as_count
 from energymodels.numerics.streams import Seed, generator
-from energymodels.sampling.automatic import Automatic
+from energymodels.sampling.ancestral import default_sampler
 from energymodels.sampling.job import Job, Sampler
 from energymodels.sampling.samples import Samples
 
@@ -62,7 +62,7 @@ def sample(
             "Keep fewer draws with thin=, or only their means with keep_draws=False"
         )
     job = Job(target, n_chains, n_draws, warmup, thin, start, keep_draws, generator(seed))
-    return _run(sampler or Automatic(), job)
+    return _run(sampler or default_sampler(job), job)
 
 
 def _run(sampler: Sampler, job: Job) -> Samples:

@@ -65,6 +65,7 @@ class Table(Term):
     def form(self, params: Mapping[str, Array]) -> bool:
         """Whether the table expands into products."""
         small = len(self.groups) <= 2 and math.prod(self.event_shape) <= _MOST_CELLS_AS_PRODUCTS
+        small &= not self.keeps_tables
         return small and bool((np.abs(params["energy"]) <= LARGEST_AS_PRODUCTS).all())
 
     def energy(self, values: Sequence[Array], params: Mapping[str, Array]) -> Array:

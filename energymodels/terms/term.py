@@ -54,6 +54,8 @@ class Term(Parametrised):
     """
 
     kind: ClassVar[str]
+    # Whether tables must stay lookups. As products, parts of a clique could lose its last unit.
+    keeps_tables = False
 
     def __init__(self, selections: Sequence[Group | Selection]) -> None:
         if not selections:

@@ -1,0 +1,107 @@
+"""The products and the two-state units of a directed network. Matrices are (row, column)."""
+
+import numpy as np
+
+from energymodels.engine._matrix_kernels import add_product, clear, transpose
+from energymodels.engine._update_kernels import PANEL, Moments, Step, change_for
+from energymodels.numerics.arrays import Array
+from energymodels.numerics.functions import exp, log
+from energymodels.numerics.jit import kernel
+from energymodels.numerics.streams import uniform
+from energymodels.numerics.vectors import WIDTH, fma, item, lane_numbers, load, splat, store, where
+
+__all__ = ["add_fields", "step_block", "two_state"]
+
+
+@kernel
+def add_fields(
+    fields: Array, states: Array, cells: Array, own: int, n: int, blocks: Array, masks: Array
+) -> None:
+    """fields = the n biases at `own`, plus each block's product with its parents' states.
+
+    A block is (first parent feature, number of them, where its weights start).
+    """
+    width = fields.shape[1]
+    for row in range(len(fields)):
+        for i in range(0, n, WIDTH):
+            store(fields, row * width + i, load(cells, own + i))
+    for block in range(len(blocks)):
+        parents = (states, blocks[block, 0], states.shape[1])
+        weights = (cells, blocks[block, 2], width)
+        add_product((fields, 0, width), parents, weights, len(fields), blocks[block, 1], n, masks)
+
+
+@kernel
+def two_state(
+    fields: Array, states: Array, known: Array, streams: Array, own: int, n: int, lower: float,
+    draws: bool, signs: Array, log_weights: Array, lanes: Array,
+) -> None:  # fmt: skip
+    """Draw the units that are NaN in `known` if asked, score all, and leave x − mean in `fields`.
+
+    Consecutive states share a row of `known` and a stream. `signs` has a column for known units and
+    one for free ones: what their log-probability is multiplied by, and what their residual is.
+    """
+    copies, gap = len(states) // len(known), np.float32(1 - lower)
+    for row in range(len(states)):
+        stream, total = streams[row // copies], 0.0
+        at, known_at = row * states.shape[1] + own, row // copies * known.shape[1] + own
+        for begin in range(0, n, 64 * WIDTH):
+            # Up to 64 normalisers of at most 2 each share one logarithm.
+            losses, above, below = splat(0.0), splat(1.0), splat(1.0)
+            for i in range(begin, min(begin + 64 * WIDTH, n), WIDTH):
+                inside = lane_numbers() < np.float32(n - i)
+                log_odds = where(inside, load(fields, row * fields.shape[1] + i) * gap, 0.0)
+                odds, is_known = exp(0.0 - abs(log_odds)), abs(load(known, known_at + i)) >= 0.0
+                x, normaliser = load(states, at + i), 1.0 + odds
+                if draws:
+                    u = uniform(stream)
+                    drawn = where((log_odds > 0.0) ^ (fma(u, odds, u) < odds), 1.0, lower)
+                    x = where(inside, where(is_known, x, drawn), x)
+                    store(states, at + i, x)
+                sign = where(inside, where(is_known, signs[0, 0], signs[0, 1]), 0.0)
+                is_up = x > 0.5
+                is_rarer = (log_odds > 0.0) ^ is_up
+                losses = fma(sign, where(is_rarer, abs(log_odds), 0.0), losses)
+                below *= where(sign > 0.0, normaliser, 1.0)
+                above *= where(sign < 0.0, normaliser, 1.0)
+                surprise = where(is_rarer, 1.0, odds) / normaliser
+                share = where(inside, where(is_known, signs[1, 0], signs[1, 1]), 0.0)
+                store(fields, row * fields.shape[1] + i, share * where(is_up, gap, -gap) * surprise)
+            store(lanes, 0, log(above / below) - losses)
+            for lane in range(WIDTH):
+                total += item(lanes, lane)
+        log_weights[row] += total
+
+
+@kernel
+def step_block(
+    cells: Array, start: int, penalised: Array, moments: Moments, step: Step,
+    states: Array, first: int, m: int, residuals: Array, row_weights: Array,
+    offsets: Array, pulls: Array, shifts: Array, turned: Array, gradient: Array, masks: Array,
+) -> None:  # fmt: skip
+    """Step the weights at `start`, from m parents, along Σ weight·(parent − offset)·residual.
+
+    `pulls` holds Σ weight·residual where a bias can absorb the centering, and `shifts` becomes
+    what it must absorb: offsets · ΔW.
+    """
+    n_rows, width, stride = len(states), residuals.shape[1], turned.shape[1]
+    clear(shifts, 0, width)
+    for begin in range(0, m, PANEL):
+        count = min(PANEL, m - begin)
+        transpose((turned, 0, stride), (states, first + begin, states.shape[1]), n_rows, count)
+        for row in range(count):
+            for i in range(0, n_rows, WIDTH):
+                at = row * stride + i
+                store(turned, at, load(turned, at) * load(row_weights, i))
+        clear(gradient, 0, count * width)
+        panel = (gradient, 0, width)
+        add_product(panel, (turned, 0, stride), (residuals, 0, width), count, n_rows, width, masks)
+        for row in range(count):
+            offset = item(offsets, first + begin + row)
+            for i in range(0, width, WIDTH):
+                at = start + (begin + row) * width + i
+                centred = fma(-offset, load(pulls, i), load(gradient, row * width + i))
+                weight = load(cells, at)
+                change = change_for(centred, weight, load(penalised, at), moments, at, step)
+                store(cells, at, weight + change)
+                store(shifts, i, fma(change, offset, load(shifts, i)))

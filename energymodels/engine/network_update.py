@@ -1,0 +1,228 @@
+"""An optimizer's steps on a directed network, along the centered gradient of Σ weight · log p."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from energymodels.engine._matrix_kernels import MASK_BITS
+from energymodels.engine._network_kernels import step_block
+from energymodels.engine._update_kernels import PANEL, Moments, Step, sum_rows
+from energymodels.engine.network import Layer, Network
+from energymodels.engine.threads import run_parts, split
+from energymodels.engine.updates import ParameterUpdate
+from energymodels.model.model import Model
+from energymodels.numerics.arrays import Array, aligned_zeros, round_up, slices
+from energymodels.numerics.vectors import WIDTH
+
+__all__ = ["NetworkUpdate"]
+
+# Centering's offsets follow the states' means over about this many batches.
+_OFFSET_MEMORY = 100
+# A step that writes the gradient itself.
+_PLAIN = Step(1.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0)
+
+
+class _Task(NamedTuple):
+    """The weights at `start`, onto a layer from some consecutive parents."""
+
+    layer: Layer
+    start: int
+    first: int
+    n_parents: int
+    has_tied: bool
+    shifts: Array
+
+
+class NetworkUpdate:
+    """A block's untied weights are stepped where they lie, and all else through its entries of θ.
+
+    `scales`, `decays` and `biases` are as in a `Training`, for the model that the network is of.
+    """
+
+    def __init__(
+        self, network: Network, model: Model, scales: Array, decays: Array, biases: Array
+    ) -> None:
+        polynomial, n_cells = model.polynomial, len(network.cells)
+        self._network, self._theta = network, model.parameter_vector()
+        sources, slots = polynomial.sources, network.slot_of[polynomial.targets]
+        moves = (scales[sources] > 0) & (slots >= 0)
+        alone = (
+            np.bincount(sources)[sources] + np.bincount(polynomial.targets)[polynomial.targets] == 2
+        )
+        in_place = moves & alone & (slots >= network.n_loose) & (polynomial.factors == 1)
+        in_place &= not len(polynomial.computed.entries)
+        self._placed = sources[in_place], slots[in_place]
+        self._moments = Moments._make(aligned_zeros(n_cells) for _ in range(3))
+        self._penalised, self._gradient, is_tied = (aligned_zeros(n_cells) for _ in range(3))
+        self._moments.scale[slots[in_place]] = scales[sources[in_place]]
+        self._penalised[slots[in_place]] = decays[sources[in_place]]
+        self._entries = _Entries(network, model, moves & ~in_place, scales, decays)
+        is_tied[self._entries.slots] = 1
+        self._tied = self._moments._replace(scale=is_tied)
+
+        self._tasks = []
+        for layer in network.layers:
+            for first, count, start in layer.blocks.tolist():
+                for rows in slices(count, 2 * PANEL):
+                    cells = slice(start + rows.start * layer.width, start + rows.stop * layer.width)
+                    place = cells.start, first + rows.start, rows.stop - rows.start
+                    self._tasks.append(
+                        _Task(layer, *place, bool(is_tied[cells].any()), aligned_zeros(layer.width))
+                    )
+        self._is_centred = np.isin(biases, self._entries.numbers)
+        self._biases = np.searchsorted(self._entries.numbers, biases[self._is_centred])
+        self._pairs = _pairs(network, is_tied > 0)
+        self._offsets, self._n_batches = aligned_zeros(model.layout.n_features), np.zeros(())
+        self._scratch: dict[int, tuple[Array, Array, Array]] = {}
+
+    def step(
+        self, states: Array, residuals: Mapping[Layer, Array], weights: Array, step: Step
+    ) -> bool:
+        """Step along the gradient of the first states, one for each weight. Is all still finite?"""
+        cells, gradient, offsets = self._network.cells, self._gradient, self._offsets
+        states, row_weights = states[: len(weights)], aligned_zeros(round_up(len(weights), WIDTH))
+        row_weights[: len(weights)] = weights
+        self._n_batches += 1
+        means = _weighted_sum(states, row_weights)[: len(offsets)] / weights.sum()
+        offsets += (means - offsets) / min(float(self._n_batches), _OFFSET_MEMORY)
+
+        gradient[self._entries.slots], pulls = 0, {}
+        for layer in self._network.layers:
+            mine = residuals[layer][: len(states)]
+            pulls[layer] = _weighted_sum(mine, row_weights)
+            gradient[layer.columns] = pulls[layer][: layer.size]
+            pulls[layer][: layer.size] *= self._is_centred[layer.columns]
+            if layer.rest.products or layer.rest.tables:
+                weighted = mine[:, : layer.size] * weights[:, None]
+                layer.rest.add_gradient(
+                    gradient, states, weighted.reshape(-1, *layer.rest.own.shape)
+                )
+
+        def step_tasks(part: int) -> None:
+            scratch = self._scratch_for(part, len(row_weights))
+            for layer, start, first, count, has_tied, shifts in self._tasks[parts[part]]:
+                batch = states, first, count, residuals[layer], row_weights, offsets
+                if has_tied:
+                    rest = *batch, 0 * pulls[layer], shifts, *scratch
+                    step_block(gradient, start, self._penalised, self._tied, _PLAIN, *rest)
+                rest = *batch, pulls[layer], shifts, *scratch
+                step_block(cells, start, self._penalised, self._moments, step, *rest)
+
+        cycles = (len(states) / 40 + 1) * (len(cells) - self._network.n_loose)
+        parts = split(len(self._tasks), cycles)
+        run_parts(step_tasks, len(parts))
+        with np.errstate(all="ignore"):  # A run that diverges is caught by the result.
+            return self._step_entries(step)
+
+    def parameters(self) -> Array:
+        theta = self._theta.copy()
+        theta[self._placed[0]] = self._network.cells[self._placed[1]]
+        theta[self._entries.numbers] = self._entries.update.theta
+        return theta
+
+    def arrays(self) -> dict[str, Array]:
+        """All that later steps depend on, to be read or overwritten."""
+        return self._entries.update.arrays() | {
+            "cells": self._network.cells,
+            "cells_first": self._moments.first,
+            "cells_second": self._moments.second,
+            "offsets": self._offsets,
+            "n_batches": self._n_batches,
+        }
+
+    def _step_entries(self, step: Step) -> bool:
+        cells, gradient, entries = self._network.cells, self._gradient, self._entries
+        slots, children, parents = self._pairs
+        arms = self._offsets[parents] * self._is_centred[children]
+        np.subtract.at(gradient, slots, arms * gradient[children])
+        before = cells[slots]
+        is_finite = entries.update.apply(entries.chain_rule(gradient[entries.slots]), step)
+        shifts = np.zeros(len(self._offsets))
+        if len(slots):
+            cells[entries.slots] = entries.coefficients()
+            shifts += np.bincount(children, arms * (cells[slots] - before), len(shifts))
+        for task in self._tasks:
+            shifts[task.layer.columns] += task.shifts[: task.layer.size]
+        entries.update.theta[self._biases] -= shifts[self._is_centred]
+        cells[entries.slots] = entries.coefficients()
+        return is_finite and math.isfinite(shifts.sum())
+
+    def _scratch_for(self, part: int, n_rows: int) -> tuple[Array, Array, Array]:
+        if part not in self._scratch:
+            self._scratch[part] = (
+                aligned_zeros((PANEL, round_up(n_rows, MASK_BITS) + WIDTH // 2)),
+                aligned_zeros(PANEL * max([0, *(layer.width for layer in self._network.layers)])),
+                np.zeros(PANEL * (n_rows // MASK_BITS + 1), np.int64),
+            )
+        return self._scratch[part]
+
+
+class _Entries:
+    """The entries of θ behind the `chosen` links of a polynomial, and the cells that they set."""
+
+    def __init__(
+        self, network: Network, model: Model, chosen: Array, scales: Array, decays: Array
+    ) -> None:
+        self._polynomial = polynomial = model.polynomial
+        self._theta, computed = model.parameter_vector(), polynomial.computed
+        # Tabulated functions are not linear in θ, and take the polynomial's own, slower, way.
+        self._is_linear = not len(computed.entries)
+        sources, targets = polynomial.sources[chosen], polynomial.targets[chosen]
+        self.numbers = np.union1d(sources, computed.entries).astype(np.intp)
+        self._origins = (
+            np.unique(targets) if self._is_linear else np.flatnonzero(network.slot_of >= 0)
+        )
+        self.slots = network.slot_of[self._origins]
+        ends = np.searchsorted(self._origins, targets), np.searchsorted(self.numbers, sources)
+        self._links = sparse.csr_array(
+            (polynomial.factors[chosen], ends), (len(self.slots), len(self.numbers))
+        )
+        self._back, self._is_scale = self._links.T.tocsr(), polynomial.is_scale[self.numbers]
+        facts = self._theta, scales, decays, polynomial.is_scale
+        self.update = ParameterUpdate(*(fact[self.numbers] for fact in facts))
+        self._others = model.coefficients[self._origins] - self._linear_part()
+
+    def coefficients(self) -> Array:
+        if self._is_linear:
+            return np.asarray(self._others + self._linear_part())
+        return self._polynomial.coefficients(self._whole())[self._origins]
+
+    def chain_rule(self, by_cell: Array) -> Array:
+        if self._is_linear:
+            gradient: Array = self._back @ by_cell
+            gradient[self._is_scale] /= self.update.theta[self._is_scale] ** 3
+            return gradient
+        by_coefficient = np.bincount(self._origins, by_cell, self._polynomial.n_coefficients)
+        return self._polynomial.chain_rule(self._whole(), by_coefficient)[self.numbers]
+
+    def _linear_part(self) -> Array:
+        return np.asarray(self._links @ self._polynomial.linked(self.update.theta, self.numbers))
+
+    def _whole(self) -> Array:
+        self._theta[self.numbers] = self.update.theta
+        return self._theta
+
+
+def _pairs(network: Network, is_loose: Array) -> Array:
+    """The cell, child and parent of each pair that is centered outside the kernel."""
+    found = [np.zeros((3, 0), np.intp)]
+    for layer in network.layers:
+        own = layer.whole.own
+        for links in layer.whole.products:
+            if links.parents.shape[1] == 1:
+                found.append(
+                    np.array([links.spots, own[links.children, links.slots], links.parents[:, 0]])
+                )
+        if not layer.group.n_states:  # x² is a pair of x with itself, from either end.
+            found += [own[:, [1, 0, 0]].T] * 2
+    pairs = np.hstack(found)
+    return np.asarray(pairs[:, is_loose[pairs[0]]])
+
+
+def _weighted_sum(matrix: Array, row_weights: Array) -> Array:
+    sums = aligned_zeros(matrix.shape[1])
+    sum_rows(sums, matrix, row_weights, 0, len(matrix))
+    return sums

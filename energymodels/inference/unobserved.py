@@ -1,0 +1,98 @@
+"""Summing hidden and missing values out of each row of data."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from energymodels.engine.particles import Networks
+from energymodels.engine.plan import plan_for
+from energymodels.exact import Solver
+from energymodels.inference.bound import has_mean_field, mean_field_bound
+from energymodels.inference.estimate import Estimate
+from energymodels.inference.importance import Annealing
+from energymodels.inference.recognition import importance_bound, is_recognised
+from energymodels.model.ancestry import is_ancestral, top_target
+from energymodels.model.directed import Directed
+from energymodels.model.target import Target
+from energymodels.numerics.checks import as_count, listing
+from energymodels.numerics.vectors import WIDTH
+from energymodels.sampling.budget import Budget
+
+__all__ = ["Unobserved"]
+
+_POSTERIORS = ("auto", "exact", "mcmc", "mean_field", "recognition")
+# Errors average out over rows, and a clamped model is an easy one, so rows get few chains. With
+# its checks, annealing takes about this many sweeps of each.
+_ROW_CHAINS, _ROW_SWEEPS = 16, 1500
+# A bound's error comes from repeats, which have at least this many draws in all.
+_FEWEST_DRAWS = 16
+
+
+@dataclass(frozen=True)
+class Unobserved:
+    """The options of `log_likelihood`, for a job of `n_rows` in all."""
+
+    posterior: str
+    n_draws: int | None
+    budget: float
+    n_rows: int
+
+    def __post_init__(self) -> None:
+        if self.posterior not in _POSTERIORS:
+            raise ValueError(
+                f"posterior is {self.posterior!r}; expected one of {listing(_POSTERIORS)}"
+            )
+        if self.n_draws is not None:
+            as_count("n_draws", self.n_draws)
+            if self.posterior not in ("auto", "recognition"):
+                raise ValueError(
+                    f"n_draws counts draws from a recognition model, but posterior is "
+                    f"{self.posterior!r}; leave one of them out"
+                )
+
+    def log_z(
+        self,
+        target: Target,
+        log_z_of: Callable[[Target, str, Annealing], Estimate],
+        rng: np.random.Generator,
+    ) -> Estimate:
+        posterior = self._choose(target) if self.posterior == "auto" else self.posterior
+        if posterior == "recognition":
+            return self._recognised(target, rng)
+        if posterior == "mean_field":
+            return mean_field_bound(target, rng)
+        return log_z_of(target, posterior, Annealing(None, _ROW_CHAINS, 0.15, self.budget))
+
+    def _choose(self, target: Target) -> str:
+        if is_ancestral(target):
+            return "exact" if Solver(top_target(target)).is_cheap else "mcmc"
+        if self.n_draws or is_recognised(target):
+            return "recognition"
+        if Solver(target).is_cheap:
+            return "exact"
+        cycles = (
+            self.n_rows * _ROW_CHAINS * _ROW_SWEEPS * plan_for(target.model).cycles(WIDTH) / WIDTH
+        )
+        if cycles <= Budget(self.budget).total:
+            return "mcmc"
+        if isinstance(target.model, Directed):
+            return "recognition"
+        return "mean_field" if has_mean_field(target.model) else "mcmc"
+
+    def _recognised(self, target: Target, rng: np.random.Generator) -> Estimate:
+        if not isinstance(target.model, Directed):
+            raise ValueError(
+                "n_draws and posterior='recognition' need a directed model; for a bound on this "
+                "one's likelihood, use posterior='mean_field'"
+            )
+        networks = Networks(target.model)
+        affordable = Budget(self.budget).total / self.n_rows / networks.weighing_cycles / 4
+        n_draws = self.n_draws or int(np.clip(affordable, 1, 1000))
+        repeats = max(_FEWEST_DRAWS // n_draws, 2)
+        bounds = np.array(
+            [importance_bound(networks, target.known, n_draws, rng) for _ in range(repeats)]
+        )
+        stderr = np.where(np.isfinite(bounds), bounds, 0).std(axis=0, ddof=1) / np.sqrt(repeats)
+        method = f"importance sampling with {n_draws:,} draw{'s' * (n_draws > 1)}"
+        return Estimate(bounds.mean(axis=0), stderr, False, "nats", method, is_lower_bound=True)

@@ -1,0 +1,104 @@
+"""Starting a deep belief network from a stack of RBMs."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from energymodels.engine.particles import Networks, Particles
+from energymodels.learning.problem import Problem
+from energymodels.model.data import Rows
+from energymodels.model.directed import Directed
+from energymodels.model.model import Model
+from energymodels.model.order import group_graph
+from energymodels.numerics.arrays import Array
+
+__all__ = ["Codes", "pretrained"]
+
+
+class Codes(Rows):
+    """Rows for a `part` of a model, whose hidden groups are drawn afresh from q whenever read."""
+
+    def __init__(self, whole: Rows, model: Directed, part: Model) -> None:
+        vars(self).update(vars(whole))
+        self._whole, self._model, self.layout = whole, model, part.layout
+        self.groups = [group for group in part.groups.values() if not group.hidden]
+        self.visible = [group for group in self.groups if group.name not in model.inputs]
+        self._drawn = [group for group in self.visible if group.name in model.recognised]
+        self._networks = Networks(model) if self._drawn else None
+        self.has_missing &= len(self._drawn) < len(self.visible)
+
+    def take(self, rows: Array | slice, rng: np.random.Generator | None = None) -> dict[str, Array]:
+        values = self._whole.take(rows, rng)
+        if self._networks:
+            particles = Particles(self._networks, len(next(iter(values.values()))), 1)
+            particles.load(values)
+            particles.recognise(rng or np.random.default_rng(0))
+            values |= particles.values(self._drawn)
+        return {group.name: values[group.name] for group in self.groups}
+
+    def conditions(self, rows: Array | slice) -> dict[str, Array]:
+        return self._whole.conditions(rows)
+
+
+def pretrained(problem: Problem, options: Mapping[str, Any], rng: np.random.Generator) -> Model:
+    """From the bottom up, train each layer that has unset weights, and give q the same weights.
+
+    A layer is a hidden group with those of its children that no lower one has taken.
+    """
+    from energymodels.learning.fit import fit
+
+    def trained(part: Model, model: Directed) -> Model:
+        weights = {name for term in part.terms for name in part.parameter_names(term).values()}
+        frozen = [name for name in part.parameters if not problem.scales[model.entries[name]].any()]
+        if not (weights & part.unset).difference(frozen):
+            return part
+        settings: dict[str, Any] = {
+            "weights": problem.weights,
+            "frozen": frozen,
+            "backend": problem.backend,
+        }
+        result = fit(part, Codes(problem.rows, model, part), **(settings | dict(options)), seed=rng)
+        if result.interrupted:
+            raise KeyboardInterrupt
+        return result.model
+
+    model = problem.model
+    assert isinstance(model, Directed)
+    graph, taken, exposed = group_graph(model), {*model.inputs, *model.top}, []
+    for name in model.recognised:
+        lower = model.order[model.order.index(name) + 1 :]
+        children = [other for other in lower if other in graph[name] and other not in taken]
+        if children:
+            layer = trained(model.only([*model.inputs, *children, name], visible=children), model)
+            own = layer.parameter_names(layer.groups[name]).values()
+            found = {key: x for key, x in layer.parameters.items() if key not in own}
+            mirrored = {k: x for k, x in _as_recognition(model, layer, name) if k in model.unset}
+            model = _with_learned(model, found | mirrored)
+            taken.update(children)
+            exposed.append(name)
+    top = model.only(model.top_model().groups, visible=exposed)
+    if any(not group.hidden for name, group in top.groups.items() if name in model.top):
+        model = _with_learned(model, trained(top, model).parameters)
+    return model
+
+
+def _as_recognition(model: Directed, layer: Model, name: str) -> Iterator[tuple[str, Array]]:
+    """The values that make q draw a group as it is drawn in its layer."""
+    inverse = model.recognition
+    assert inverse is not None
+    for role, key in inverse.parameter_names(inverse.groups[name]).items():
+        yield key, layer.parameters[layer.parameter_names(layer.groups[name])[role]]
+    originals = [term for term in layer.terms if name in (group.name for group in term.groups)]
+    for mirror in inverse.terms:
+        for term in originals:
+            pairs = zip(term.selections, mirror.selections, strict=False)
+            if term.kind == mirror.kind and all(a.units is b.units for a, b in pairs):
+                value = layer.parameters[layer.parameter_names(term)["weight"]]
+                yield inverse.parameter_names(mirror)["weight"], value
+                originals.remove(term)
+                break
+
+
+def _with_learned(model: Directed, values: Mapping[str, Array]) -> Directed:
+    return model.with_parameters({name: x for name, x in values.items() if name not in model.fixed})

@@ -1,0 +1,204 @@
+"""Rules for directed models.
+
+The wake phase fills in each row's hidden units from the recognition network q, and the generative
+network p learns from those states. q learns from the same states, reweighted, or from p's dreams.
+"""
+
+import abc
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from energymodels.engine.backend import Minibatch, Step
+from energymodels.engine.network_update import NetworkUpdate
+from energymodels.engine.particles import Networks, Particles
+from energymodels.inference.recognition import importance_bound
+from energymodels.learning.optimizers import SGD, Adam
+from energymodels.learning.preparation import prepare
+from energymodels.learning.problem import Problem
+from energymodels.learning.rule import Learner, Rule
+from energymodels.model.data import Rows
+from energymodels.model.directed import Directed
+from energymodels.model.model import Model
+from energymodels.numerics.arrays import Array
+from energymodels.numerics.checks import as_count
+from energymodels.sampling.budget import CYCLES_PER_SECOND
+
+__all__ = ["DirectedRule", "ReweightedWakeSleep", "WakeSleep", "WakeSleepLearner", "halves"]
+
+
+class Phases(NamedTuple):
+    n_draws: int
+    # The shares of q's gradient that come from the weighted wake states, and from dreams.
+    wake: float
+    sleep: float
+
+
+class DirectedRule(Rule):
+    """A rule for a directed model, which only says what its phases are."""
+
+    reconstructs = False
+
+    @abc.abstractmethod
+    def phases(self) -> Phases: ...
+
+    def learner(self, problem: Problem, rng: np.random.Generator) -> Learner:
+        return WakeSleepLearner(problem, self._needed_phases(problem), rng)
+
+    def describe(self, model: Model) -> str:
+        is_hidden = isinstance(model, Directed) and model.recognised
+        return f"centered {self!r}" if is_hidden else "each conditional's exact gradient, centered"
+
+    def prepare(self, problem: Problem, rng: np.random.Generator) -> Problem:
+        model = self._checked(problem)
+        parts = [prepare(half, rng) for half in halves(problem)]
+        starts = np.cumsum([0, *(len(part.scales) for part in parts)])
+        shifted = (
+            np.where(p.biases < 0, -1, p.biases + at) for p, at in zip(parts, starts, strict=False)
+        )
+        return problem._replace(
+            model=model.with_halves(*(part.model for part in parts)),
+            scales=np.concatenate([part.scales for part in parts]),
+            biases=np.concatenate(list(shifted)),
+        )
+
+    def score(
+        self, problem: Problem, model: Model, rows: Rows, seconds: float, rng: np.random.Generator
+    ) -> Array:
+        assert isinstance(model, Directed)
+        networks = Networks(model)
+        n_draws = int(
+            np.clip(seconds * CYCLES_PER_SECOND / networks.weighing_cycles / rows.n_rows, 4, 200)
+        )
+        n_draws = n_draws if model.recognised or rows.has_missing else 1
+        known = (rows.features(batch, rng) for batch in rows.batches())
+        return np.concatenate([importance_bound(networks, each, n_draws, rng) for each in known])
+
+    def optimizer(self, problem: Problem) -> SGD | Adam:
+        """No chain lags behind the model here, so the usual momentum does no harm."""
+        return Adam(super().optimizer(halves(problem)[0]).rate, momentum=0.9)
+
+    def seconds(self, problem: Problem) -> float:
+        assert isinstance(problem.model, Directed)
+        n_draws, _, sleep = self._needed_phases(problem)
+        n_states = problem.batch_size * (n_draws + bool(sleep)) + 40
+        return 4e-4 + 2 * n_states * Networks(problem.model).cycles / CYCLES_PER_SECOND
+
+    def _needed_phases(self, problem: Problem) -> Phases:
+        model = problem.model
+        assert isinstance(model, Directed)
+        if model.recognised:
+            return self.phases()
+        has_gaps = problem.rows.has_missing and model.arrows
+        return Phases(max(self.phases().n_draws, 10) if has_gaps else 1, 0.0, 0.0)
+
+    def _checked(self, problem: Problem) -> Directed:
+        model = problem.model
+        if not isinstance(model, Directed):
+            raise TypeError(
+                f"{self!r} trains directed models; pass model.directed(), or another rule"
+            )
+        if held := problem.rows.conditions(slice(1)).keys() - model.inputs.keys():
+            raise ValueError(
+                f"the model holds evidence about {min(held)!r}, and a directed model cannot be "
+                "trained conditionally on that; declare the group as an em.Input, or put its "
+                "values in the data and train model.given(None)"
+            )
+        self._check_top(model)
+        return model
+
+    def _check_top(self, model: Directed) -> None:
+        if model.top:
+            raise ValueError(f"{self!r} cannot train an undirected top; use em.UpDown()")
+
+
+@dataclass(frozen=True)
+class WakeSleep(DirectedRule):
+    """p ascends E_q[log p(v, h)], from one draw a row; q ascends E_p[log q(h | v)], from dreams."""
+
+    def phases(self) -> Phases:
+        return Phases(1, 0.0, 1.0)
+
+
+@dataclass(frozen=True)
+class ReweightedWakeSleep(DirectedRule):
+    """p ascends the bound log (1/K) Σₖ wₖ, for K = `n_draws` states of q with weights w = p/q.
+
+    q ascends Σₖ wₖ log q(hₖ | v) / Σₖ wₖ, which draws it to the posterior of the data. With
+    `sleep`, it also learns from a dream for each row.
+    """
+
+    n_draws: int = 10
+    sleep: bool = False
+
+    def __post_init__(self) -> None:
+        as_count("n_draws", self.n_draws, 2)
+
+    def phases(self) -> Phases:
+        return Phases(self.n_draws, 1.0, float(self.sleep))
+
+
+def halves(problem: Problem) -> list[Problem]:
+    """The problem of the generative parameters, and that of any recognition network's."""
+    model, start = problem.model, 0
+    found: list[Problem] = []
+    assert isinstance(model, Directed)
+    n_features = model.layout.n_features
+    for half in filter(None, [model.undirected(), model.recognition]):
+        span = slice(start, start + sum(value.size for value in half.parameters.values()))
+        biases = np.resize(np.roll(problem.biases, -n_features * len(found)), n_features)
+        scales, decays, start = problem.scales[span], problem.decays[span], span.stop
+        biases = np.where(biases < 0, -1, biases - span.start)
+        found.append(problem._replace(model=half, scales=scales, decays=decays, biases=biases))
+    return found
+
+
+class WakeSleepLearner:
+    def __init__(self, problem: Problem, phases: Phases, rng: np.random.Generator) -> None:
+        assert isinstance(problem.model, Directed)
+        networks, n_rows = Networks(problem.model), problem.batch_size
+        self._phases, self._rng = phases, rng
+        self.particles = Particles(networks, n_rows, phases.n_draws, n_rows * bool(phases.sleep))
+        pairs = zip([networks.generative, networks.recognition], halves(problem), strict=False)
+        self._updates = [
+            NetworkUpdate(network, half.model, half.scales, half.decays, half.biases)
+            for network, half in pairs
+        ]
+
+    def step(self, batch: Minibatch, step: Step) -> bool:
+        return self.learn(self.wake(batch), batch.weights, step)
+
+    def wake(self, batch: Minibatch) -> Array:
+        """Draw the wake states, and return their shares of the gradient."""
+        particles = self.particles
+        particles.load(batch.values)
+        log_weights = particles.wake(self._rng)
+        if self._phases.sleep:
+            particles.dreams_start[...] = np.where(particles.is_input, particles.known, np.nan)
+        # If a table forbids all of a row's draws, none is better than another.
+        shares = special.softmax(np.maximum(log_weights, -1e30), axis=1)
+        return np.asarray(shares * batch.weights[:, None]).ravel()
+
+    def learn(self, awake: Array, row_weights: Array, step: Step) -> bool:
+        """Dream, and step both networks."""
+        particles, (_, wake, sleep) = self.particles, self._phases
+        weights = [awake, wake * awake]
+        if sleep:
+            particles.dream(self._rng, recognised=True)
+            weights[1] = np.concatenate([weights[1], sleep * row_weights])
+        updates = zip(self._updates, weights, strict=False)
+        return all([u.step(particles.states, particles.residuals, w, step) for u, w in updates])  # noqa: C419
+
+    def parameters(self) -> Array:
+        return np.concatenate([update.parameters() for update in self._updates])
+
+    def state(self) -> dict[str, Array]:
+        named = zip(["generative", "recognition"], self._updates, strict=False)
+        return {f"{name}.{key}": x for name, update in named for key, x in update.arrays().items()}
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        for name, array in self.state().items():
+            array[...] = state[name]
