@@ -81,7 +81,9 @@ def log_weights(model, order=None, top=()):
             continue
         mine = _own_log_weight(base, unit, state).reshape(shape)
         for term in base.terms:
-            members = zip(term.groups, term.members, strict=True)
+            is_coupling = isinstance(term, em.Coupling)
+            chosen = term.members if is_coupling else [part.units for part in term.selections]
+            members = zip(term.groups, chosen, strict=True)
             ranks = np.broadcast_arrays(*(order.index(g.name) * 1000 + m for g, m in members))
             kept = term.keeping(np.max(ranks, axis=0) == rank[unit])
             if kept.n_cliques:

@@ -17,7 +17,9 @@ from energymodels.numerics.arrays import Array
 from energymodels.numerics.checks import as_count
 from energymodels.parameters import Fixed, Param
 from energymodels.registry import TERMS, UNITS, PluginError
+from energymodels.terms import Term
 from energymodels.units import Group, Selection
+from energymodels.units.input import Input
 
 __all__ = [
     "VERSION",
@@ -57,6 +59,8 @@ def save(
     """
     check_model(model)
     path = _as_path(path)
+    for part in model.parts:
+        _check_registered(part)
     arrays: list[Array] = []
 
     def store(array: Array) -> int:
@@ -103,6 +107,23 @@ def _read(path: Any, build: _Builder[Result]) -> Result:
             raise ModelFileError(
                 f"{path} is damaged, or is not a model that em.save wrote: {cause}"
             ) from error
+
+
+def _check_registered(part: Group | Term) -> None:
+    """Refuse what would load as something else, or not at all."""
+    registry, own = (
+        UNITS if isinstance(part, Group) else TERMS,
+        getattr(part, "formula", type(part)),
+    )
+    known = registry.get(part.kind) if part.kind in registry else None
+    # A definition that was run again, as in a notebook, is still the same kind.
+    names = [(getattr(x, "__module__", ""), getattr(x, "__name__", "")) for x in (own, known)]
+    if names[0] != names[1] and not isinstance(part, Input):
+        owner = "is not registered" if known is None else f"belongs to {names[1][1]}"
+        raise TypeError(
+            f"{part!r} cannot be saved: its kind {part.kind!r} {owner}; "
+            "give it a kind of its own, and register that"
+        )
 
 
 def _as_path(path: Any) -> str:

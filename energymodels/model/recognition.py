@@ -19,9 +19,8 @@ _MOST_EXTRA_WEIGHTS = 2**22
 def recognised_groups(model: Model, direction: Direction) -> tuple[str, ...]:
     """The hidden groups that q draws, lowest first. The others, in the top, are summed out."""
     graph, summed = group_graph(model), set[str]()
-    lateral = {
-        t.groups[0].name for t in model.terms if len({g.name for g in t.groups}) < len(t.groups)
-    }
+    read = ([group.name for group in term.groups] for term in model.terms)
+    lateral = {name for names in read for name in names if names.count(name) > 1}
     above = {*direction.top, *model.inputs}
     for name in direction.top:
         neighbours = graph[name].keys()

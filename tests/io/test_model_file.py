@@ -250,3 +250,11 @@ def test_a_file_that_unpacks_to_far_more_than_its_size_is_refused(path):
         em.load(path)
     with pytest.raises(em.ModelFileError, match="unusual method"):
         em.load(rewritten(path, method=zipfile.ZIP_BZIP2))
+
+
+def test_a_subclass_is_not_saved_as_its_parent(tmp_path):
+    class Doubled(em.Product):
+        pass
+
+    with pytest.raises(TypeError, match="its kind 'product' belongs to Product"):
+        em.save(em.Model(Doubled(em.Spin("s", 2))), tmp_path / "m.em")

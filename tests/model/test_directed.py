@@ -56,9 +56,11 @@ def test_sums_give_the_normalisers_that_tables_do(name, monkeypatch):
     monkeypatch.setattr(normalisers, "_FEW_CELLS_EACH", 0)
     model = randomised(ZOO[name], seed=1)
     assert -model.joint().energy(all_states(model)[1]) == pytest.approx(log_weights(model))
-    if name == "kinds":
+    if name == "deep":
         assert model.polynomial.functions
-        assert em.verify(em.Gibbs(), model, seed=0).passed
+        assert em.verify_draws(
+            em.sample(model, 2000, sampler=em.Gibbs(), thin=4, seed=0), model
+        ).passed
 
 
 @each_model
