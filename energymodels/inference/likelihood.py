@@ -124,10 +124,10 @@ def _normalisers(
     """log Z under each distinct setting of the inputs in a batch, and which one each row has."""
     parts: list[Estimate] = []
     which = np.zeros(rows.n_rows, np.intp)
-    for batch in rows.batches() if model.inputs else [slice(0, 1)]:
+    for batch in rows.batches() if rows.conditions_vary else [slice(0, 1)]:
         conditions, firsts = rows.conditions(batch), np.zeros(1, np.intp)
-        if model.inputs:
-            inputs = np.hstack([conditions[name] for name in model.inputs])
+        if rows.conditions_vary:
+            inputs = np.nan_to_num(np.hstack(list(conditions.values())), nan=np.inf)
             _, firsts, places = np.unique(inputs, True, True, axis=0)
             which[batch] = places.ravel() + sum(len(part.value) for part in parts)
         known = model.layout.to_features({n: x[firsts] for n, x in conditions.items()}, len(firsts))

@@ -30,6 +30,11 @@ class Rows:
     data may leave that group out, or else their values for it take the place of the evidence.
     """
 
+    def __new__(cls, *arguments: Any) -> "Rows":
+        """Data such as a `SparseTable` names its own kind of rows."""
+        data = arguments[1] if len(arguments) > 1 else None
+        return object.__new__(getattr(type(data), "rows_type", cls))
+
     def __init__(self, argument: str, data: Any, model: Model) -> None:
         check_model(model)
         self.layout, self._argument, self._inputs = model.layout, argument, model.inputs
@@ -84,6 +89,11 @@ class Rows:
         rows.has_missing, rows.has_probabilities = any(g.hidden for g in rows.groups), False
         rows._check("the evidence")
         return rows
+
+    @property
+    def conditions_vary(self) -> bool:
+        """Whether each row has its own `conditions`, and so its own log Z."""
+        return bool(self._inputs)
 
     @property
     def supplied(self) -> list[Group]:
