@@ -1,0 +1,1 @@
+"""Expressions on random variables: their trees, their values and their NumPy-like surface."""

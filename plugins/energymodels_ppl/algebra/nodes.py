@@ -1,0 +1,307 @@
+"""Expression trees in which all indexing has been pushed down to the leaves.
+
+A node stands for an array, and is stored compactly: it has no length, or a length of 1, along any
+axis where it does not vary. `Reduce` and `Pick` consume the last axes of their children, which are
+called inner axes. So one tree describes all the cliques of a term at once.
+"""
+
+import functools
+import hashlib
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, TypeGuard
+
+import numpy as np
+
+from energymodels_ppl.algebra.operations import IDENTITIES, calculate, calculate_along
+from energymodels_ppl.algebra.sources import Array, Parameter, Shape, Variable
+
+__all__ = [
+    "Apply",
+    "Leaf",
+    "Node",
+    "Pick",
+    "Reduce",
+    "Use",
+    "apply",
+    "compact",
+    "constant",
+    "gather",
+    "grid",
+    "is_call",
+    "lifted",
+    "padded",
+    "pick",
+    "reduce",
+    "substitute",
+    "take",
+    "value_of",
+    "widen",
+]
+
+
+class Use(NamedTuple):
+    """A leaf whose last `depth` axes are inner ones."""
+
+    leaf: "Leaf"
+    depth: int
+
+    @property
+    def outer_shape(self) -> Shape:
+        return self.leaf.shape[: max(len(self.leaf.shape) - self.depth, 0)]
+
+    @property
+    def inner_shape(self) -> Shape:
+        return ((1,) * self.depth + self.leaf.shape)[len(self.leaf.shape) :]
+
+    @property
+    def vectors(self) -> Array:
+        """The leaf's array with its inner axes made one."""
+        return self.leaf.array.reshape(*self.outer_shape, int(np.prod(self.inner_shape)))
+
+
+class Node:
+    """Nodes that are built alike are equal."""
+
+    def __init__(self, shape: Shape, uses: Iterable[Use], work: int, *identity: Any) -> None:
+        self.shape = shape
+        self.key = hashlib.blake2b(repr(identity).encode(), digest_size=16).digest()
+        self.uses = tuple(dict.fromkeys(uses))
+        # How many values are reduced to one element, at the most.
+        self.work = work
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Node) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    @functools.cached_property
+    def variables(self) -> list[Use]:
+        return [use for use in self.uses if isinstance(use.leaf.source, Variable)]
+
+    @functools.cached_property
+    def parameters(self) -> list[Use]:
+        return [use for use in self.uses if isinstance(use.leaf.source, Parameter)]
+
+
+class Leaf(Node):
+    """Numbers, or the entries of `source` that have these flat indices."""
+
+    def __init__(self, array: Array, source: Variable | Parameter | None = None) -> None:
+        self.array, self.source = compact(array), source
+        contents = hashlib.sha1(self.array.tobytes(), usedforsecurity=False).digest()
+        name = source and source.name
+        super().__init__(self.array.shape, (), 1, "leaf", name, self.array.shape, contents)
+        self.uses = (Use(self, 0),)
+
+    @classmethod
+    def whole(cls, source: Variable | Parameter) -> "Leaf":
+        return cls(np.arange(np.prod(source.shape, dtype=int)).reshape(source.shape), source)
+
+    @property
+    def variable(self) -> Variable:
+        assert isinstance(self.source, Variable)
+        return self.source
+
+    @property
+    def parameter(self) -> Parameter:
+        assert isinstance(self.source, Parameter)
+        return self.source
+
+
+class Apply(Node):
+    def __init__(self, name: str, arguments: Sequence[Node]) -> None:
+        self.name, self.arguments = name, tuple(arguments)
+        shape = np.broadcast_shapes(*{node.shape for node in arguments})
+        uses = (use for node in arguments for use in node.uses)
+        work = max(node.work for node in arguments)
+        super().__init__(shape, uses, work, name, *(node.key for node in arguments))
+
+
+class Reduce(Node):
+    """An operation applied along the last axis of `body`."""
+
+    def __init__(self, name: str, body: Node) -> None:
+        self.name, self.body, self.length = name, body, body.shape[-1]
+        uses = (Use(leaf, depth + 1) for leaf, depth in body.uses)
+        super().__init__(body.shape[:-1], uses, self.length * body.work, "reduce", name, body.key)
+
+
+class Pick(Node):
+    """A leaf whose last axes are indexed by random `indices`."""
+
+    def __init__(self, leaf: Leaf, indices: Sequence[Node]) -> None:
+        self.leaf, self.indices = leaf, tuple(indices)
+        own = Use(leaf, len(indices))
+        shape = np.broadcast_shapes(own.outer_shape, *(index.shape for index in indices))
+        uses = (*(use for index in indices for use in index.uses), own)
+        work = max(index.work for index in indices)
+        super().__init__(shape, uses, work, "pick", leaf.key, *(index.key for index in indices))
+
+
+def constant(value: Any) -> Leaf:
+    return Leaf(np.asarray(value, np.float64))
+
+
+def value_of(node: Node) -> Array | None:
+    """A constant's numbers."""
+    return node.array if isinstance(node, Leaf) and node.source is None else None
+
+
+def is_call(node: Node, *names: str) -> TypeGuard[Apply]:
+    return isinstance(node, Apply) and node.name in names
+
+
+def apply(name: str, *arguments: Node) -> Node:
+    """An elementwise operation, simplified."""
+    first, values = arguments[0], [value_of(node) for node in arguments]
+    if all(value is not None for value in values):
+        return constant(calculate(name, *values))  # type: ignore[arg-type]
+    if name == "choose" and values[0] is not None and not values[0].ndim:
+        return arguments[1 + int(values[0])]
+    if name == "log" and is_call(first, "exp"):
+        return first.arguments[0]
+    if name in IDENTITIES:
+        idle = [v is not None and not v.ndim and v == IDENTITIES[name] for v in values]
+        first, *rest = (node for node, skip in zip(arguments, idle, strict=True) if not skip)
+        # A total that grows in a loop stays shallow, and keeps its order of rounding.
+        arguments = (*(first.arguments if is_call(first, name) else [first]), *rest)
+        if len(arguments) == 1:
+            return first
+    return Apply(name, arguments)
+
+
+def reduce(name: str, body: Node, length: int) -> Node:
+    """An operation along the last axis, which has this length."""
+    if length == 0:
+        return constant(IDENTITIES[name])
+    if body.shape[-1:] in ((), (1,)):
+        element, count = _drop_last_axis(body), constant(length)
+        return {
+            "add": lambda: apply("multiply", count, element),
+            "multiply": lambda: apply("power", element, count),
+            "logaddexp": lambda: apply("add", element, apply("log", count)),
+        }.get(name, lambda: element)()
+    if (values := value_of(body)) is not None:
+        return constant(calculate_along(name, values, -1))
+    return Reduce(name, body)
+
+
+def take(node: Node, indices: Sequence[Array]) -> Node:
+    """node[*indices], for integer arrays that broadcast together and index its last axes."""
+
+    @functools.cache
+    def visit(node: Node) -> Node:
+        if not node.shape:
+            return node
+        if isinstance(node, Leaf):
+            return Leaf(gather(node.array, indices), node.source)
+        if isinstance(node, Apply):
+            return apply(node.name, *map(visit, node.arguments))
+        if isinstance(node, Reduce):
+            return reduce(node.name, take(node.body, _keeping(indices, node.length)), node.length)
+        assert isinstance(node, Pick)
+        inner = node.leaf.shape[-len(node.indices) :]
+        leaf = Leaf(gather(node.leaf.array, _keeping(indices, *inner)), node.leaf.source)
+        return _picked(leaf, [visit(index) for index in node.indices])
+
+    return visit(node)
+
+
+def pick(node: Node, index: Node) -> Node:
+    """node[..., index], where `index` is random and broadcasts against the other axes."""
+
+    @functools.cache
+    def visit(node: Node) -> Node:
+        if node.shape[-1:] in ((), (1,)):
+            return _drop_last_axis(node)
+        if isinstance(node, Leaf):
+            return _picked(node, [index])
+        if isinstance(node, Apply):
+            return apply(node.name, *map(visit, node.arguments))
+        if isinstance(node, Reduce):
+            *outer, inner, last = grid((*node.shape[:-1], node.length, node.shape[-1]))
+            swapped = take(node.body, [*outer, last, inner])
+            return reduce(node.name, pick(swapped, widen(index)), node.length)
+        assert isinstance(node, Pick)
+        return _picked(node.leaf, [index, *map(visit, node.indices)])
+
+    return visit(node)
+
+
+def substitute(node: Node, old: Node, new: Node) -> Node:
+    """The node with `new` for `old`, outside any reduction."""
+
+    @functools.cache
+    def visit(node: Node) -> Node:
+        if node == old:
+            return new
+        if isinstance(node, Apply):
+            return apply(node.name, *map(visit, node.arguments))
+        if isinstance(node, Pick):
+            return _picked(node.leaf, [visit(index) for index in node.indices])
+        return node
+
+    return visit(node)
+
+
+def widen(node: Node, n_axes: int = 1) -> Node:
+    """The node with new last axes."""
+    return take(node, grid(node.shape + (1,) * n_axes)[: len(node.shape)]) if n_axes else node
+
+
+def grid(shape: Shape) -> list[Array]:
+    """For each axis its positions, shaped to broadcast against the others."""
+    return list(np.indices(shape, sparse=True))
+
+
+def compact(array: Array) -> Array:
+    """The smallest array that broadcasts to this one."""
+    for axis, size in enumerate(array.shape):
+        if size > 1 and array.size:
+            first, last = (array[(slice(None),) * axis + (slice(i, i + 1),)] for i in (0, size - 1))
+            if (first == last).all() and (array == first).all():
+                array = first
+    while array.shape[:1] == (1,):
+        array = array.reshape(array.shape[1:])
+    return array
+
+
+def padded(array: Array, ndim: int) -> Array:
+    return array.reshape((1,) * (ndim - array.ndim) + array.shape)
+
+
+def lifted(array: Array, n_axes: int) -> Array:
+    """The array with new last axes."""
+    return array.reshape(array.shape + (1,) * n_axes)
+
+
+def gather(array: Array, indices: Sequence[Array]) -> Array:
+    """array[*indices] for a compact array, whose result is compact too."""
+    pairs = zip(array.shape, indices[len(indices) - array.ndim :], strict=True)
+    return np.asarray(array[tuple(index if size != 1 else 0 for size, index in pairs)])
+
+
+def _keeping(indices: Sequence[Array], *inner: int) -> list[Array]:
+    """Indices that leave further last axes, of these lengths, as they are."""
+    return [*(lifted(index, len(inner)) for index in indices), *grid(inner)]
+
+
+def _drop_last_axis(node: Node) -> Node:
+    return take(node, [*grid(node.shape[:-1]), np.array(0)])
+
+
+def _picked(leaf: Leaf, indices: Sequence[Node]) -> Node:
+    """A `Pick`, less the indices that are constants or make no difference."""
+    use = Use(leaf, len(indices))
+    pairs = list(zip(indices, use.inner_shape, strict=True))
+    kept = [(index, size) for index, size in pairs if size > 1 and value_of(index) is None]
+    if len(kept) == len(pairs):
+        return Pick(leaf, indices)
+    inner = iter(grid(tuple(size for _, size in kept)))
+    places = [lifted(axis, len(kept)) for axis in grid(use.outer_shape)]
+    for index, size in pairs:
+        known = value_of(index) if size > 1 else np.array(0)
+        places.append(next(inner) if known is None else lifted(known.astype(np.intp), len(kept)))
+    leaf = Leaf(gather(leaf.array, places), leaf.source)
+    return _picked(leaf, [index for index, _ in kept]) if kept else leaf

@@ -1,0 +1,1 @@
+"""From log-weights to the groups and terms of a model."""
