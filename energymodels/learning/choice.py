@@ -1,6 +1,7 @@
 """The rule that `fit` derives from a graph."""
 
 from energymodels.learning.exact_gradient import ExactGradient, update_seconds
+from energymodels.learning.maximisation import Maximisation, suits_maximisation
 from energymodels.learning.rule import Rule
 from energymodels.learning.rules import PCD
 from energymodels.learning.up_down import UpDown
@@ -20,6 +21,8 @@ def default_rule(model: Model, rows: Rows | None = None) -> Rule:
     """Without `rows`, the rule for data that has no gaps."""
     if isinstance(model, Directed):
         return UpDown() if model.top else ReweightedWakeSleep()
+    if suits_maximisation(model, rows):
+        return Maximisation()
     if not model.layout.hidden.any():
         rule = ExactGradient()
         size = rule.batch_size(rows.n_rows if rows else _TYPICAL_ROWS)

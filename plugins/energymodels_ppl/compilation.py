@@ -20,13 +20,18 @@ class CompiledModel(em.Model):
     """A model that also remembers its program's statements, for `posterior` and its siblings."""
 
     trace: Trace
+    # The params on which Z does not depend, so that `em.fit` needs no free phase for them.
+    normalised_parameters: frozenset[str]
 
 
 def compile_trace(trace: Trace) -> CompiledModel:
     if not trace.owners:
         raise ValueError("the program has no random variable; declare one with ppl.sample")
     model = _compile(trace, list(trace.sites.values()), observed=True)
-    model.trace = trace
+    nodes = [factor for site in trace.weighted for piece in site.pieces for factor in piece.factors]
+    weighing = {leaf.parameter for node in nodes for leaf, _ in node.parameters}
+    declared = {parameter for parameter, _ in trace.params.values()}
+    model.trace, model.normalised_parameters = trace, frozenset(p.name for p in declared - weighing)
     return model
 
 
@@ -86,8 +91,10 @@ def _compile(trace: Trace, sites: Sequence[Site], observed: bool) -> CompiledMod
 
     def spread(variable: Variable) -> Array:
         typical = np.nan_to_num(np.median(np.abs(draws()[variable.name]), axis=0))
-        seen = np.abs((owners[variable].observed or {}).get(variable.name, 0.0)).astype(float)
-        return np.asarray(np.clip(np.maximum(2 * typical, np.nan_to_num(seen).max()), 1e-12, 1e12))
+        seen = np.abs(np.asarray((owners[variable].observed or {}).get(variable.name, 0.0)))
+        return np.asarray(
+            np.clip(np.maximum(2 * typical, np.nan_to_num(seen).max(initial=0)), 1e-12, 1e12)
+        )
 
     groups = {
         v.name: assembly.group(v, is_hidden(owners[v]), functools.partial(spread, v)) for v in own

@@ -60,8 +60,13 @@ def _formula(text: str) -> em.Formula:
     namespace: dict[str, Any] = {"np": np, "math": math}
     exec(_Writer(tree).source(), namespace)
     vectors = [f"units{i}" for i, is_array in enumerate(tree["units"]) if is_array]
-    wrap = em.constraint if tree["is_constraint"] else em.term
-    return wrap(namespace["expression"], name=_KIND, vectors=vectors, options=tree, register=False)
+    settings: dict[str, Any] = {
+        "name": _KIND,
+        "vectors": vectors,
+        "options": tree,
+        "register": False,
+    }
+    return em.Formula(namespace["expression"], is_constraint=tree["is_constraint"], **settings)
 
 
 class _Writer:
@@ -77,7 +82,9 @@ class _Writer:
 
     def source(self) -> str:
         result = self._write(len(self._steps) - 1, {}, [])
-        units, numbers = ([f"{k}{i}" for i in range(len(self._tree[k]))] for k in ("units", "numbers"))
+        units, numbers = (
+            [f"{k}{i}" for i in range(len(self._tree[k]))] for k in ("units", "numbers")
+        )
         signature = ", ".join(units + (["*", *numbers] if numbers else []))
         # Where a log-weight has no value, as after an overflow far out in a tail, it forbids.
         energy = f"-{result} if {result} < np.inf else np.inf"

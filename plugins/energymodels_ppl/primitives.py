@@ -92,7 +92,7 @@ def param(
         numbers = np.asarray(em.Param(value, name).value, np.float64)
         with np.errstate(all="ignore"):
             start = to_real(numbers)
-        is_valid = np.isfinite(start).all()
+        is_valid = bool(np.isfinite(start).all())
         if constraint == "simplex":
             is_valid = is_valid and numbers.ndim > 0 and np.allclose(numbers.sum(-1), 1, atol=0.02)
         if not is_valid:

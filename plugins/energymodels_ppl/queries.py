@@ -13,7 +13,6 @@ from energymodels_ppl.algebra.sources import Array
 from energymodels_ppl.compilation import CompiledModel, compile_part, parameter_values, trace_of
 from energymodels_ppl.draws import Draws
 from energymodels_ppl.forward import draw_forward
-from energymodels_ppl.trace import Site
 
 __all__ = ["log_evidence", "params", "posterior", "posterior_predictive", "prior_predictive"]
 
@@ -70,7 +69,8 @@ def posterior_predictive(
         name: site
         for site in trace.sites.values()
         for name, value in site.values.items()
-        if not site.variables or any(leaf.variable.name not in known for leaf, _ in value.node.variables)
+        if not site.variables
+        or any(leaf.variable.name not in known for leaf, _ in value.node.variables)
     }
     return Draws(sites, (samples.n_chains, samples.n_draws), values.__getitem__)
 
@@ -82,9 +82,7 @@ def log_evidence(model: CompiledModel, *, seed: Any = None, **options: Any) -> e
     program's factors, constraints and energy models.
     """
     trace, rng = trace_of(model), np.random.default_rng(seed)
-    sites = list(trace.sites.values())
-    # A variable with a proper distribution and no such descendant sums to 1.
-    weighted = trace.with_ancestors(filter(_needs_normalising, sites), sites)
+    sites, weighted = trace.sites.values(), trace.weighted
     is_observed = model.evidence or options.get("given") or any(s.observed_pieces for s in sites)
     if weighted and not is_observed:
         raise ValueError(
@@ -113,11 +111,6 @@ def params(model: CompiledModel) -> dict[str, Array]:
     return {name: value.evaluate(values)[0].copy() for name, (_, value) in trace.params.items()}
 
 
-def _needs_normalising(site: Site) -> bool:
-    is_flat = site.distribution is not None and not site.distribution.is_normalised
-    return site.is_factor or site.copies is not None or is_flat
-
-
 def _units(model: em.Model, samples: em.Samples, name: str) -> Array:
     group, values = model.groups[name], samples[name]
     values = group.encode(name, values) if group.has_state_labels else values
@@ -136,7 +129,8 @@ def _as_draws(model: CompiledModel, samples: em.Samples) -> Draws:
         name: site
         for site in model.trace.sites.values()
         for name, value in site.values.items()
-        if not site.variables or any(leaf.variable.name not in given for leaf, _ in value.node.variables)
+        if not site.variables
+        or any(leaf.variable.name not in given for leaf, _ in value.node.variables)
     }
     shape = samples.n_chains, samples.n_draws
     return Draws(sites, shape, functools.partial(_read, model, samples), samples)
@@ -163,10 +157,9 @@ def _simulate(
         given = {
             name: group.decode(known[name]) for name, group in part.groups.items() if name in known
         }
-        shape = {"n_draws": 1} if given else {"n_draws": math.ceil(count / _N_CHAINS)}
-        samples = em.sample(
-            part, **shape, n_chains=count if given else _N_CHAINS, given=given, seed=rng, **options
-        )
+        n_chains = count if given else _N_CHAINS
+        n_draws = math.ceil(count / n_chains)
+        samples = em.sample(part, n_draws, n_chains=n_chains, given=given, seed=rng, **options)
         values |= {name: _units(part, samples, name)[:count] for name in part.groups}
     for site in open_sites:
         if site not in tangled:

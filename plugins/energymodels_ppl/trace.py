@@ -62,6 +62,12 @@ class Site:
         return bool(self.pieces) and not self.variables
 
     @property
+    def is_normalised(self) -> bool:
+        if self.distribution:
+            return self.distribution.is_normalised
+        return not (self.is_factor or self.copies)
+
+    @property
     def is_directed(self) -> bool:
         """Whether its variable can be drawn from its parents alone."""
         return self.distribution is not None and not (self.held and self.distribution.event_shape)
@@ -76,6 +82,12 @@ class Trace:
     @property
     def owners(self) -> dict[Variable, Site]:
         return {variable: site for site in self.sites.values() for variable in site.variables}
+
+    @property
+    def weighted(self) -> list[Site]:
+        """The sites that decide Z. Any other variable sums to 1, whatever its parents are."""
+        sites = self.sites.values()
+        return self.with_ancestors((site for site in sites if not site.is_normalised), sites)
 
     def with_ancestors(self, sites: Iterable[Site], within: Iterable[Site]) -> list[Site]:
         """These sites and their ancestors among some others, in the program's order."""

@@ -37,7 +37,9 @@ def sample(
     the program observes anything. A model with several visible groups gives a dict of them.
     """
     tracer = current("sample")
-    return _declare(tracer, tracer.full_name(name), distribution, shape, obs, obs is not None, hidden)
+    return _declare(
+        tracer, tracer.full_name(name), distribution, shape, obs, obs is not None, hidden
+    )
 
 
 def observe(
@@ -123,12 +125,14 @@ def _from_distribution(
         if is_set.all():
             return _fix(tracer, site, {name: distribution.value(units)})
         # A real unit needs some density, and this one is 1 at the value that is set.
-        point = -math.pi * (Expr.of(variable) - units) ** 2 if "scale" in variable.group.params else 0
+        point = (
+            -math.pi * (Expr.of(variable) - units) ** 2 if "scale" in variable.group.params else 0
+        )
         density = where(is_set, point, distribution.log_density(units))
         site.values = {name: distribution.value(units)}
     if value is not None:
         evidence, log_slope = read(value)
-        site.observed = {key: np.where(is_set, None, x) if is_set.any() else x for key, x in evidence.items()}  # type: ignore[call-overload]
+        site.observed = {key: np.ma.masked_array(x, is_set) for key, x in evidence.items()}
         site.observed_pieces = [Piece((constant(-log_slope),), ())]
     site.distribution, site.variables = distribution, [variable]
     site.pieces = [Piece((density.node,), variable.shape)]
@@ -136,7 +140,9 @@ def _from_distribution(
     return site.values[name]
 
 
-def _from_energy(tracer: Tracer, site: Site, energy: Energy, shape: Shape | None, value: Any) -> Any:
+def _from_energy(
+    tracer: Tracer, site: Site, energy: Energy, shape: Shape | None, value: Any
+) -> Any:
     name, is_lone = site.name, len(energy.visible) == 1
     if shape is None and is_lone and value is not None:
         shape = _shape_of(name, value) or None

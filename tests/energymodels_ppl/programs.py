@@ -88,13 +88,20 @@ class Writer:
             first, rest = (1, *shape[1:]), (shape[0] - 1, *shape[1:])
             forms += [lambda: f"ppl.concatenate([{inner(first)}, {inner(rest)}])"] * (shape[0] > 1)
         if not exact:
-            forms += [lambda: f"ppl.tanh({inner()})", lambda: f"({inner()} / (3 + {self.units(())}))"]
+            forms += [
+                lambda: f"ppl.tanh({inner()})",
+                lambda: f"({inner()} / (3 + {self.units(())}))",
+            ]
         return self.draw(st.sampled_from(forms))()
 
     def parameter(self, shape):
         if not self.variables:
             return self.numbers(shape)
-        return f"ppl.clip({self.real(shape, 2)}, -9, 9)" if self.choose(0, 0, 1) else self.real(shape, 1)
+        return (
+            f"ppl.clip({self.real(shape, 2)}, -9, 9)"
+            if self.choose(0, 0, 1)
+            else self.real(shape, 1)
+        )
 
     def finite(self, shape):
         kind = self.choose("logits", "probs", "categorical", "table", "binomial", "spins")
@@ -109,7 +116,9 @@ class Writer:
             index = self.index(shape) if self.variables else 0
             table = (rows / rows.sum(1, keepdims=True)).tolist()
             return f"ppl.Categorical(ppl.array({table})[{index}])", [0, 1, 2]
-        chance = f"ppl.array({self.numbers((3,), 0, 5)})[{self.index(shape) if self.variables else 0}]"
+        chance = (
+            f"ppl.array({self.numbers((3,), 0, 5)})[{self.index(shape) if self.variables else 0}]"
+        )
         if kind == "probs":
             return f"ppl.Bernoulli({chance})", [0, 1]
         return f"ppl.Binomial(2, {chance})", [0, 1, 2]
@@ -119,18 +128,27 @@ class Writer:
         return found.tolist()
 
     def statement(self):
-        kinds = ["sample", "sample", "observe", "factor", "factor", "constrain", "normal", "poisson"]
+        kinds = [
+            "sample",
+            "sample",
+            "observe",
+            "factor",
+            "factor",
+            "constrain",
+            "normal",
+            "poisson",
+        ]
         kind = self.choose(*kinds) if self.variables else "sample"
         shape, name = self.choose(*SHAPES), f"x{len(self.lines)}"
         if kind in ("sample", "observe") and self.n_states * 3 ** math.prod(shape) <= MOST_STATES:
             distribution, values = self.finite(shape)
             self.n_states *= len(values) ** math.prod(shape)
+            line = f"{name} = ppl.sample({name!r}, {distribution}, shape={shape})"
             if kind == "observe":
-                line = f"{name} = ppl.observe({name!r}, {distribution}, {self.some_missing(values, shape)})"
+                seen = self.some_missing(values, shape)
+                line = f"{name} = ppl.observe({name!r}, {distribution}, {seen})"
             elif len(shape) == 1 and self.choose(True, False):
-                line = f"with ppl.plate('p', {shape[0]}): {name} = ppl.sample({name!r}, {distribution})"
-            else:
-                line = f"{name} = ppl.sample({name!r}, {distribution}, shape={shape})"
+                line = f"with ppl.plate('p', {shape[0]}): " + line.replace(f", shape={shape}", "")
             if kind == "sample" and self.variables and self.choose(False, False, False, True):
                 self.settings[name] = self.some_missing(values, shape)
             self.variables.append((name, shape, values))
@@ -143,7 +161,9 @@ class Writer:
             line = f"ppl.observe({name!r}, {normal}, {self.numbers(shape)})"
         elif kind == "poisson":
             rate = f"ppl.array({self.numbers((3,), 0, 9)})[{self.index(shape)}]"
-            line = f"ppl.observe({name!r}, ppl.Poisson({rate}), {self.some_missing(range(4), shape)})"
+            line = (
+                f"ppl.observe({name!r}, ppl.Poisson({rate}), {self.some_missing(range(4), shape)})"
+            )
         else:
             line = f"ppl.factor({self.real(shape, 3)} / 4)"
         self.lines.append(line)

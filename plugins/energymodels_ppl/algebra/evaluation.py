@@ -22,7 +22,15 @@ from energymodels_ppl.algebra.nodes import (
 from energymodels_ppl.algebra.operations import COMPARISONS, OPERATIONS, calculate, calculate_along
 from energymodels_ppl.algebra.sources import Array, Variable
 
-__all__ = ["bounds", "evaluate", "is_tabulable", "members", "possible_cells", "some_values", "tabulate"]
+__all__ = [
+    "bounds",
+    "evaluate",
+    "is_tabulable",
+    "members",
+    "possible_cells",
+    "some_values",
+    "tabulate",
+]
 
 # A clique's table may have this many cells. A reduction is cheap to update when one unit changes,
 # so it leaves tables behind sooner.

@@ -20,9 +20,10 @@ __all__ = ["NUMPY_FUNCTIONS", "Expr", "array", "broadcast_shapes", "call", "matm
 NUMPY_FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 Axis = int | tuple[int, ...] | None
+Operator = Callable[[Any, Any], "Expr"]
 
 
-def _operator(function: Callable[[Any, Any], "Expr"]) -> tuple[Any, Any]:
+def _operator(function: Operator) -> tuple[Operator, Operator]:
     """A method and its reflection."""
     return (lambda a, b: function(a, b)), (lambda a, b: function(b, a))
 
@@ -176,6 +177,11 @@ class Expr:
     def T(self) -> "Expr":
         return self.transpose()
 
+    @property
+    def mT(self) -> "Expr":
+        """With the last two axes swapped."""
+        return self.transpose([*range(self.ndim - 2), self.ndim - 1, self.ndim - 2])
+
     def sum(self, axis: Axis = None, keepdims: bool = False) -> "Expr":
         return self.reduce("add", axis, keepdims)
 
@@ -257,10 +263,10 @@ def matmul(a: Any, b: Any) -> Expr:
         columns, values = indexing.sparse_rows(b.T)
         return call("multiply", a[..., columns], values).sum(-1)
     if b.ndim > 1:
-        b = b.transpose([*range(b.ndim - 2), b.ndim - 1, b.ndim - 2])
+        b = b.mT
     if sparse.issparse(a):
         product = matmul(b, a.T)
-        return product if b.ndim == 1 else NUMPY_FUNCTIONS["swapaxes"](product, -1, -2)
+        return product if b.ndim == 1 else product.mT
     if a.ndim > 1 and b.ndim > 1:
         a, b = a[..., None, :], b[..., None, :, :]
     elif b.ndim > 1:

@@ -102,7 +102,8 @@ def one_hot(x: Any, n_states: int | None = None) -> Expr:
     x = array(x)
     if n_states is None and x.states is None:
         raise TypeError(f"one_hot needs n_states, since {x!r} has no labels")
-    return Expr(x.node, x.shape)[..., None] == np.arange(n_states or len(x.states or ()))
+    positions = np.arange(n_states or len(x.states or ()))
+    return call("equal", Expr(x.node, x.shape)[..., None], positions)
 
 
 def isin(x: Any, values: Iterable[Hashable]) -> Expr:
@@ -113,8 +114,8 @@ def isin(x: Any, values: Iterable[Hashable]) -> Expr:
 
 def take(table: Any, index: Any, axis: int = 0) -> Expr:
     """table[index] along an axis, for an index that may be random."""
-    table = array(table)
-    return table[(slice(None),) * normalize_axis_index(axis, table.ndim) + (index,)]
+    whole = array(table)
+    return whole[(slice(None),) * normalize_axis_index(axis, whole.ndim) + (index,)]
 
 
 def roll(x: Any, shift: Any, axis: Axis = None) -> Expr:
@@ -154,8 +155,8 @@ def _choose(selector: Expr, branches: Sequence[Expr]) -> Expr:
 
 def _rearranged(function: Callable[..., Any], x: Any, *args: Any, **options: Any) -> Expr:
     """What a NumPy function that only moves entries about makes of `x`."""
-    x = array(x)
-    return x.ravel()[function(np.arange(x.size).reshape(x.shape), *args, **options)]
+    whole = array(x)
+    return whole.ravel()[function(np.arange(whole.size).reshape(whole.shape), *args, **options)]
 
 
 def _swapaxes(x: Expr, first: int, second: int) -> Expr:

@@ -23,7 +23,7 @@ _MOST_NARROW_STATES = 64
 class Variable:
     """An array of random values, which becomes the group of the same name.
 
-    `group` gives its kind, shape and labels; the compiler decides its bias and whether it is hidden.
+    `group` gives its kind, shape and labels; the compiler sets its bias and hides it.
     """
 
     group: em.Group

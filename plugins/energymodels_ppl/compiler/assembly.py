@@ -9,7 +9,13 @@ from typing import Any
 import numpy as np
 
 import energymodels as em
-from energymodels_ppl.algebra.evaluation import is_tabulable, members, possible_cells, some_values, tabulate
+from energymodels_ppl.algebra.evaluation import (
+    is_tabulable,
+    members,
+    possible_cells,
+    some_values,
+    tabulate,
+)
 from energymodels_ppl.algebra.nodes import (
     Leaf,
     Node,
@@ -23,7 +29,7 @@ from energymodels_ppl.algebra.nodes import (
 )
 from energymodels_ppl.algebra.sources import Array, Parameter, Variable
 from energymodels_ppl.compiler.calls import function_term
-from energymodels_ppl.compiler.pieces import Factors, Piece, split
+from energymodels_ppl.compiler.pieces import Factors, Piece, split, with_counts
 from energymodels_ppl.compiler.products import (
     Products,
     as_param,
@@ -73,14 +79,16 @@ class Assembly:
                 self._add_monomial(piece, monomial)
             else:
                 _check(name, some_values(piece.node))
-                self._add_function(piece)
+                self._add_function(with_counts(piece))
 
     def settle_tables(self) -> None:
         """Turn into biases and products those tables that are no more than that."""
         tables, self._tables = self._tables, {}
         for clique, table in tables.items():
             variables = [member.variable for member in clique]
-            is_unary = len(clique) == 1 and (variables[0].is_categorical or variables[0].is_two_state)
+            is_unary = len(clique) == 1 and (
+                variables[0].is_categorical or variables[0].is_two_state
+            )
             is_pair = len(clique) == 2 and all(variable.is_two_state for variable in variables)
             largest = np.abs(table).max()
             if (is_unary and largest < np.inf) or (is_pair and largest <= _LARGEST_AS_PRODUCTS):
@@ -100,12 +108,16 @@ class Assembly:
                 bias = self._linear.pop(variable).reshape(template.param_shape("bias"))
                 params["bias"] = em.Fixed(bias if template.state_shape else compact(bias))
         if variable in self._squares:
-            params["scale"] = em.Fixed(compact(self._scale(variable, spread).reshape(template.shape)))
+            params["scale"] = em.Fixed(
+                compact(self._scale(variable, spread).reshape(template.shape))
+            )
         hidden = hidden and not isinstance(template, em.Input)
-        options = template.options() | params | {"labels": template.labels}
+        options: dict[str, Any] = template.options() | params | {"labels": template.labels}
         return type(template)(template.name, template.shape, hidden, **options)
 
-    def terms(self, groups: Mapping[str, em.Group], anchor: str, is_proper: bool) -> Iterator[em.Term]:
+    def terms(
+        self, groups: Mapping[str, em.Group], anchor: str, is_proper: bool
+    ) -> Iterator[em.Term]:
         for variable, linear in self._linear.items():
             if linear.any():
                 weight = em.Fixed(linear.reshape(variable.shape))
@@ -158,7 +170,9 @@ class Assembly:
         leaves = [*clique, *values, *filter(None, [monomial.parameter])]
         cliques = np.broadcast_shapes(*(leaf.shape for leaf in leaves))
         arrays = [table, *(lifted(array, len(states)) for array in monomial.constants)]
-        weight = squeezed(contract(arrays, piece.shape + states, cliques + states), cliques, len(states))
+        weight = squeezed(
+            contract(arrays, piece.shape + states, cliques + states), cliques, len(states)
+        )
 
         def plain(leaf: Leaf) -> Leaf:
             return Leaf(squeezed(leaf.array, cliques), leaf.source)
@@ -207,7 +221,9 @@ class Assembly:
             and "bias" in variable.group.params
             and variable not in self._learned_biases
             and parameter.shape == variable.shape
-            and math.prod(products.shape) == len(np.unique(products.parameter.array)) == parameter.value.size
+            and math.prod(products.shape)
+            == len(np.unique(products.parameter.array))
+            == parameter.value.size
             and np.array_equal(products.members[0].array, products.parameter.array)
             and bool((products.weight == 1).all())
         )

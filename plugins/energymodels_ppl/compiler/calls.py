@@ -125,7 +125,9 @@ class _Call:
         if np.isfinite(values).all():
             return read
         is_finite = self._add("less", self._add("absolute", read), self._number(_HUGE))
-        return self._add("choose", is_finite, self._add("multiply", read, self._number(np.inf)), read)
+        return self._add(
+            "choose", is_finite, self._add("multiply", read, self._number(np.inf)), read
+        )
 
     def _place(self, key: Any, arguments: list[Any], argument: Any) -> int:
         if key not in self._places:
@@ -138,14 +140,17 @@ class _Call:
         body: Node = node
         lengths: list[int] = []
         while isinstance(body, Reduce) and body.name == "add":
-            body, lengths = body.body, [*lengths, body.length]
+            lengths.append(body.length)
+            body = body.body
         if not (lengths and body.variables):
             return None
         if is_call(body, "add") and len({use.leaf for use in body.variables}) > 1:
             sums = (functools.reduce(_summed, lengths[::-1], part) for part in body.arguments)
             return self._add("add", *(self.step(part, ()) for part in sums))
         shape = (*node.shape, *lengths)
-        found = self._weighted(body, shape, len(lengths)) or self._tabulated(body, shape, len(lengths))
+        found = self._weighted(body, shape, len(lengths)) or self._tabulated(
+            body, shape, len(lengths)
+        )
         if found is None:
             return None
         return self._add("units", self._place(node, self.units, (found, False)))

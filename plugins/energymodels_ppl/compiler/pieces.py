@@ -19,6 +19,7 @@ from energymodels_ppl.algebra.nodes import (
     grid,
     is_call,
     padded,
+    reduce,
     substitute,
     take,
     value_of,
@@ -26,7 +27,7 @@ from energymodels_ppl.algebra.nodes import (
 )
 from energymodels_ppl.algebra.sources import Array, Parameter, Shape
 
-__all__ = ["Factors", "Piece", "split"]
+__all__ = ["Factors", "Piece", "split", "with_counts"]
 
 # Multiplying out stops at this many products. It may make this many cliques, or a multiple of the
 # values that were summed before.
@@ -83,15 +84,10 @@ class Piece:
             or table.parameters
             or len(wide) - len(counts) > 2
             or len(counts) > len(set(counts))
-            or not _is_narrow(table)
+            or (rest and not (_is_narrow(table) and _has_indicators(table)))
             or not all(np.isfinite(array).all() for array in constants)
         ):
             return None
-        if rest:
-            clique = members(table) or []
-            are_indicators = all(m.variable.is_two_state or m.variable.is_categorical for m in clique)
-            if not (are_indicators and len(clique) <= 3 and _is_finite(table)):
-                return None
         return Factors(constants, table, values, next(iter(parameters), None))
 
     def take(self, indices: Sequence[Array]) -> "Piece":
@@ -118,6 +114,33 @@ def split(piece: Piece, n_choices: int = _MOST_CHOICES) -> Iterator[Piece]:
         yield from split(cases, n_choices - 1)
     else:
         yield from _multiplied_out(piece) or [piece]
+
+
+def with_counts(piece: Piece) -> Piece:
+    """Σₙ f(zₙ)·g(x) as (Σₙ f(zₙ))·g(x), so that moving a real x costs one call and not n."""
+    for axis in reversed(range(len(piece.shape))):
+        place = axis - len(piece.shape)
+        varying = [f for f in piece.factors if len(f.shape) >= -place and f.shape[place] > 1]
+        others = [factor for factor in piece.factors if factor not in varying]
+        counted = apply("multiply", constant(1), *varying)
+        is_wide = any(leaf.variable.is_wide for f in others for leaf, _ in f.variables)
+        if is_wide and counted.variables and _is_settled(counted) and _has_indicators(counted):
+            rest = piece.shape[:axis] + piece.shape[axis + 1 :]
+            *kept, last = grid((*rest, piece.shape[axis]))
+            total = reduce("add", take(counted, [*kept[:axis], last, *kept[axis:]]), last.size)
+            kept = grid(rest)
+            piece = Piece(tuple(others), piece.shape).take(
+                [*kept[:axis], np.array(0), *kept[axis:]]
+            )
+            piece = piece.times(total)
+    return piece
+
+
+def _has_indicators(table: Node) -> bool:
+    """Whether a table is a short sum of products of its units' statistics."""
+    variables = [member.variable for member in members(table) or []]
+    are_linear = all(variable.is_two_state or variable.is_categorical for variable in variables)
+    return are_linear and len(variables) <= 3 and _is_finite(table)
 
 
 def _flattened(piece: Piece, powers: bool) -> Piece:

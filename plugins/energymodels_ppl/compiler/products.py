@@ -31,7 +31,8 @@ class Products:
 
     def merged(self) -> "Products":
         """With the weights of equal products added."""
-        arrays = (*self.members, *self.slots, *filter(None, [self.parameter]))
+        leaves = [*self.members, *filter(None, [self.parameter])]
+        arrays = [*self.slots, *(leaf.array for leaf in leaves)]
         shape = np.broadcast_shapes((1,) * len(self.shape), *(array.shape for array in arrays))
         return replace(self, weight=contract([self.weight], self.shape, shape), shape=shape)
 
@@ -56,17 +57,23 @@ def contract(arrays: Sequence[Array], shape: Shape, kept: Shape) -> Array:
         product = functools.reduce(np.multiply, arrays, padded(repeats, len(shape)))
         return np.asarray(product.sum(tuple(summed), keepdims=True))
     # Never forms the whole product, which for a regression has rows × columns² entries.
-    operands = [x for a in arrays for x in (a.squeeze(), np.flatnonzero(np.array(a.shape) > 1).tolist())]
+    operands = [
+        x for a in arrays for x in (a.squeeze(), np.flatnonzero(np.array(a.shape) > 1).tolist())
+    ]
     left = [axis for axis, size in enumerate(found) if size > 1 and axis not in summed]
     total = np.einsum(*operands, left, optimize=True)
-    return np.asarray(repeats * total).reshape([found[a] if a in left else 1 for a in range(len(shape))])
+    return np.asarray(repeats * total).reshape(
+        [found[a] if a in left else 1 for a in range(len(shape))]
+    )
 
 
 def squeezed(array: Array, cliques: Shape, n_inner: int = 0) -> Array:
     """An array without the axes along which there is one clique, so that equal cliques match."""
     array = padded(array, len(cliques) + n_inner)
     sizes = array.shape[array.ndim - n_inner - len(cliques) :]
-    return array.reshape([n for n, full in zip(sizes, cliques + (0,) * n_inner, strict=True) if full != 1])
+    return array.reshape(
+        [n for n, full in zip(sizes, cliques + (0,) * n_inner, strict=True) if full != 1]
+    )
 
 
 def expand(products: Products, clique: Sequence[Leaf]) -> Iterator[Products]:
@@ -110,7 +117,7 @@ def product_term(products: Products, groups: Mapping[str, em.Group], is_proper: 
         return [em.Selection(groups[member.variable.name], array) for member, array in pairs]
 
     if products.parameter is None:
-        weight = em.Fixed(1.0)
+        weight: em.Param = em.Fixed(1.0)
         # Gated precisions need `is_proper`, which only a `Monomial` can carry.
         n_wide = sum(member.variable.is_wide for member in products.members)
         if products.is_plain and not (n_wide == 2 < len(units)):
@@ -121,7 +128,10 @@ def product_term(products: Products, groups: Mapping[str, em.Group], is_proper: 
             return em.Product(*select(units), weight=em.Fixed(compact(products.weight)))
         entries = np.array(0)
     else:
-        parameter, entries = products.parameter.parameter, padded(products.parameter.array, len(shape))
+        parameter, entries = (
+            products.parameter.parameter,
+            padded(products.parameter.array, len(shape)),
+        )
         weight = em.Param(parameter.value, parameter.name)
         is_bare = products.is_plain and (products.weight == 1).all()
         if is_bare and (arranged := _arranged(units, entries, parameter)):
@@ -129,7 +139,11 @@ def product_term(products: Products, groups: Mapping[str, em.Group], is_proper: 
             cliques = np.broadcast_shapes(*(array.shape for array in arranged))
             if cliques[len(cliques) - len(parameter.shape) :] == parameter.shape:
                 weight = as_param(parameter) if cliques == parameter.shape else weight
-                if len(cliques) == 2 and cliques == parameter.shape and _as_matrix(products, arranged):
+                if (
+                    len(cliques) == 2
+                    and cliques == parameter.shape
+                    and _as_matrix(products, arranged)
+                ):
                     a, b = sorted(selections, key=lambda selection: selection.shape[1])
                     return em.Coupling(a[:, 0], b[0], weight=weight)
                 return em.Product(*selections, weight=weight)
@@ -137,10 +151,12 @@ def product_term(products: Products, groups: Mapping[str, em.Group], is_proper: 
     present = np.broadcast_to(products.weight != 0, shape)
 
     def listed(array: Array) -> Array:
-        return np.broadcast_to(array, shape)[present]
+        return np.asarray(np.broadcast_to(array, shape)[present])
 
     slots, factors = np.array([listed(slot) for slot in products.slots]), listed(products.weight)
-    return Monomial(select([*map(listed, units)]), slots, factors, listed(entries), weight, is_proper)
+    return Monomial(
+        select([*map(listed, units)]), slots, factors, listed(entries), weight, is_proper
+    )
 
 
 def _widened(leaf: Leaf) -> Leaf:

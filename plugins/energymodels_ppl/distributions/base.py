@@ -91,7 +91,9 @@ class Distribution(abc.ABC):
         if x.ndim < n_inner or 0 in x.shape[x.ndim - n_inner :]:
             raise ValueError(f"{title} has shape {x.shape}; expected a last axis over the states")
         own = x.shape[: x.ndim - n_inner]
-        self.batch_shape = broadcast_shapes(f"the arguments of {type(self).__name__}", self.batch_shape, own)
+        self.batch_shape = broadcast_shapes(
+            f"the arguments of {type(self).__name__}", self.batch_shape, own
+        )
         self.arguments[name] = x, n_inner
         return x
 

@@ -92,7 +92,7 @@ def _counts(request: Request, observed: Array, most: float) -> Variable:
     name, shape, labels, _, stays_given = request
     is_large = most > _MOST or most * math.prod(shape) > _MOST_STATES
     if is_large and stays_given and not np.isnan(observed).any():
-        return Variable(em.Input(name, shape, labels=labels), is_count=True)
+        return Variable(em.Input(name, shape, labels=labels), is_count=True)  # type: ignore[abstract]
     if not most <= _MOST:
         raise ValueError(
             f"{name!r} may count up to {most:g}; the limit is {_MOST:,}, unless all its values are "

@@ -41,7 +41,9 @@ class Energy:
         if shape is None or others:
             return shape or (), None
         own = len(shape) - len(first.shape)
-        for start in [own] if own >= 0 and shape[own:] == first.shape else range(len(shape), -1, -1):
+        for start in (
+            [own] if own >= 0 and shape[own:] == first.shape else range(len(shape), -1, -1)
+        ):
             if math.prod(shape[start:]) == first.size:
                 return shape[:start], shape[start:]
         raise ValueError(
@@ -64,7 +66,7 @@ class Copies:
         shape: Shape | None,
         labels: Sequence[Hashable] | None,
     ) -> None:
-        self._model, self._batch, self._labels = energy.model, batch, labels
+        self._model, self._batch, self._labels = energy.model.joint(), batch, labels
         self._count = math.prod(batch)
         self.visible = [group.name for group in energy.visible]
         self.names = {old: f"{name}.{old}" for old in self._model.groups}
@@ -98,7 +100,9 @@ class Copies:
             options: dict[str, Any] = group.options() | self._params_of(group)
             for role in group.params:
                 param, shape = options[role], group.param_shape(role)
-                if self._shapes[old] != group.shape and np.ndim(param.value) > len(group.state_shape):
+                if self._shapes[old] != group.shape and np.ndim(param.value) > len(
+                    group.state_shape
+                ):
                     value = np.broadcast_to(param.value, shape)
                     value = value.reshape(self._shapes[old] + shape[len(group.shape) :])
                     options[role] = type(param)(value, param.name)
@@ -119,7 +123,9 @@ class Copies:
                     em.Selection(groups[self.names[s.group.name]], s.units + copy * s.group.size)
                     for s in term.selections
                 ]
-                yield term.restore(selections, self._params_of(term), term.arrays(), **term.options())
+                yield term.restore(
+                    selections, self._params_of(term), term.arrays(), **term.options()
+                )
 
     def _params_of(self, part: em.Group | em.Term) -> dict[str, em.Param]:
         return {role: self.params[old] for role, old in self._model.parameter_names(part).items()}

@@ -42,14 +42,14 @@ class Trials(Distribution):
             logits = Expr(node.arguments[0], self.probs.shape)
         self._logits: Expr | None = logits
 
-    def _log_chance(self, successes: Any, failures: Any, trials: Any) -> Expr:
+    def _log_chance(self, successes: Expr, failures: Expr, trials: Expr) -> Expr:
         logits = self._logits
         if logits is None:
-            return weigh(successes, log(self.probs)) + weigh(failures, log1p(-self.probs))  # type: ignore[no-any-return]
+            return weigh(successes, log(self.probs)) + weigh(failures, log1p(-self.probs))
         if np.isfinite(some_values(logits.node)).all():
             # This form makes couplings of a linear predictor.
-            return successes * logits - trials * softplus(logits)  # type: ignore[no-any-return]
-        return -weigh(successes, softplus(-logits)) - weigh(failures, softplus(logits))  # type: ignore[no-any-return]
+            return successes * logits - trials * softplus(logits)
+        return -weigh(successes, softplus(-logits)) - weigh(failures, softplus(logits))
 
 
 class Bernoulli(Trials):
@@ -60,7 +60,7 @@ class Bernoulli(Trials):
 
     def log_prob(self, value: Any) -> Expr:
         x = array(value)
-        return self._log_chance(x, x == 0, 1)
+        return self._log_chance(x, x == 0, array(1))
 
     def draw(self, rng: np.random.Generator, size: Shape, **arguments: Array) -> Array:
         return rng.random(size) < arguments["probs"]
@@ -88,7 +88,7 @@ class _OverStates(Distribution):
     def _n_states(self) -> int:
         return self.states if isinstance(self.states, int) else len(self.states)
 
-    def _set_states(self, states: Any, count: int | None = None) -> None:
+    def _set_states(self, states: Any, count: Any = None) -> None:
         group = em.Categorical(type(self).__name__, states=count if states is None else states)
         self.states = group.states
         if count not in (None, group.n_states):
@@ -137,7 +137,7 @@ class Categorical(_OverStates):
 
 
 class MarkovChain(_OverStates):
-    """`n_steps` states in a row: the first from `initial`, and each next from `transition[state]`."""
+    """`n_steps` states: the first from `initial`, and each next one from `transition[state]`."""
 
     def __init__(
         self,
@@ -165,7 +165,7 @@ class MarkovChain(_OverStates):
         units = units.broadcast_to(np.broadcast_shapes((*self.batch_shape, 1), units.shape))
         first, before, after = units[..., :1], units[..., :-1], units[..., 1:]
         start = pick(self._first[..., None, :].node, first.node)
-        row = pick(np.swapaxes(self._next, -1, -2)[..., None, :, :].node, widen(before.node))  # type: ignore[call-overload]
+        row = pick(self._next.mT[..., None, :, :].node, widen(before.node))
         steps = Expr(start, first.shape), Expr(pick(row, after.node), after.shape)
         return concatenate(steps, axis=-1)
 
@@ -188,7 +188,9 @@ class _Flat(Distribution):
         return array(np.zeros(units.shape))
 
     def log_prob(self, value: Any) -> Expr:
-        raise TypeError(f"{type(self).__name__} has no probabilities; its weights come from factors")
+        raise TypeError(
+            f"{type(self).__name__} has no probabilities; its weights come from factors"
+        )
 
     def draw(self, rng: np.random.Generator, size: Shape, **arguments: Array) -> Array:
         return rng.choice(self.declare(Request("flat", (), None, None, False)).levels, size)
