@@ -20,6 +20,7 @@ from energymodels.cli import (
     score,
     verify,
 )
+from energymodels.cli.errors import describe
 from energymodels.cli.output import Exit, remark
 from energymodels.engine import threads
 from energymodels.exact import TooCostlyError
@@ -32,7 +33,6 @@ _COMMANDS = {
     module.__name__.rpartition(".")[2]: module
     for module in (explain, fit, sample, complete, score, verify, plot, minimize, infer, demo)
 }
-_PACKAGES = {"sklearn": "scikit-learn", "Bio": "biopython"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -64,7 +64,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:
         if options.traceback:
             raise
-        remark(_describe(error, options.command))
+        remark(describe(error, options.command))
         gave_up = isinstance(
             error, ConvergenceError | DivergenceError | TooCostlyError | MemoryError
         )
@@ -84,16 +84,3 @@ def _parser() -> argparse.ArgumentParser:
         add("--threads", type=int, metavar="N", help="(default: one a core)")
         add("--traceback", action="store_true", help="show where an error arose")
     return parser
-
-
-def _describe(error: Exception, command: str) -> str:
-    if isinstance(error, ModuleNotFoundError):
-        missing = str(error.name).partition(".")[0]
-        return f"{command} needs a library: pip install {_PACKAGES.get(missing, missing)}"
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}"
-    if isinstance(error, MemoryError):
-        return f"out of memory; use fewer rows, draws or units. {error}"
-    if isinstance(error, OSError | ValueError | TypeError | RuntimeError):
-        return str(error)
-    return f"unexpected {type(error).__name__}: {error}; --traceback shows where"

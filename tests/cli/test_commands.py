@@ -193,6 +193,8 @@ def test_ctrl_c_keeps_the_old_model_and_the_same_command_resumes(command, monkey
         ("fit birds.csv -o birds.em --rule cd:k=0", 1, "--rule cd:k=0: k is 0"),
         ("fit birds.csv -o birds.em --ignore notitz", 1, "did you mean 'Notiz'"),
         ("fit birds.csv -o birds.em --spec chain.toml", 1, "'B0', which is not a number"),
+        ("fit birds.csv -o birds.em --kind =Art=input", 1, "line 3: column '=Art' holds ''"),
+        ("score chain.toml birds.csv", 1, "or list it in --missing"),
         ("fit birds.csv", 2, "required: -o"),
         ("sample birds.em -o birds.em", 1, "is an input too"),
         ("sample birds.em -o a.npy", 1, "use .npz"),

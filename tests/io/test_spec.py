@@ -137,6 +137,8 @@ def awkward():
         in_python,
         awkward,
         em.Model,
+        lambda: em.dbm(3, 2, 2).directed(keep_top=True).given({"v": [1, None, 0]}),
+        lambda: em.rbm(3, 2).directed().with_parameters({"recognition.h.bias": [0.5, 1]}),
         lambda: em.boltzmann(3, 2).without("h", "h"),
         lambda: em.receptive_fields(em.Binary("v", (4, 4)), "h", 2, shared=True),
     ],
@@ -157,6 +159,16 @@ def test_without_values_the_architecture_and_its_ties_remain(tmp_path):
     assert blank.unset - model.unset == {"c.bias", "x-s.weight"}
     assert repr(blank) == repr(model)
     assert blank.parameters["J"] == 0.44
+
+
+def test_directed_takes_the_default_order(read):
+    model = read("""
+        directed = true
+        groups.v = { kind = "binary", shape = 3 }
+        groups.h = { kind = "binary", shape = 2, hidden = true }
+        terms = [{ kind = "coupling", units = ["v", "h"] }]
+    """)
+    assert_alike(model, em.rbm(3, 2).directed())
 
 
 def test_receptive_fields_declare_their_layer(read):

@@ -12,6 +12,7 @@ from scipy import sparse
 from energymodels.io.contents import FormatError, PathLike, read_bytes
 from energymodels.io.data.form import Form
 from energymodels.io.data.kinds import MOST_STATES, options_for
+from energymodels.io.data.matching import decoded
 from energymodels.io.data.source import Kinds, Source, visible_groups
 from energymodels.model.data import Rows
 from energymodels.model.model import Model
@@ -66,10 +67,7 @@ class Arrays(Source):
         elif not arrays:
             rows = Rows(self.name, first, model)
             taken = rows.take(slice(None))
-            return {
-                g.name: g.decode(taken[g.name]) if g.has_state_labels else taken[g.name]
-                for g in rows.supplied
-            }
+            return {group.name: decoded(group, taken[group.name]) for group in rows.supplied}
         for name, array in arrays.items():
             if model.groups[name].kind == "binary" and _is_grey(array):
                 self.remarks.append("grey levels are divided by 255, and read as probabilities")

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from energymodels.io.data.labels import MISSING, NO_NUMBER, keys_of, tidied
-from energymodels.io.data.numerals import Style, decimals_of, read_numbers
+from energymodels.io.data.numerals import Style, decimals_of, is_number, read_numbers
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.checks import as_unmasked
 
@@ -44,14 +44,16 @@ class Column:
     ) -> "Column":
         """`markers` are the texts that mean "missing", besides none at all."""
         gaps = {"", *(MISSING if markers is None else markers)}
-        missing = np.fromiter(map(gaps.__contains__, map(str.strip, cells)), bool, len(cells))
-        values = np.full(len(cells), np.nan)
-        known = np.flatnonzero(~missing).tolist()
-        values[known], notation = read_numbers([cells[code] for code in known], mark)
-        words = np.flatnonzero(np.isnan(values) & ~missing).tolist()
-        if markers is None and len(words) + 2 < len(known):
+        values, notation = read_numbers(cells, mark)
+        # Only a marker such as -999 makes it necessary to look at the numbers' cells again.
+        suspects = np.flatnonzero(np.isnan(values) | any(map(is_number, markers or ()))).tolist()
+        missing = np.zeros(len(cells), bool)
+        missing[suspects] = [cells[code].strip() in gaps for code in suspects]
+        values[missing] = np.nan
+        words, n_known = np.flatnonzero(np.isnan(values) & ~missing).tolist(), (~missing).sum()
+        if markers is None and len(words) + 2 < n_known:
             blanks = [code for code in words if cells[code].strip().casefold() in NO_NUMBER]
-            missing[blanks] = len(words) - len(blanks) <= len(known) // 10
+            missing[blanks] = len(words) - len(blanks) <= n_known // 10
         return cls(name, cells, codes, values, missing, notation, is_written=True)
 
     @classmethod

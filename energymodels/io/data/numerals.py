@@ -66,24 +66,25 @@ def is_number(cell: str) -> bool:
 
 def read_numbers(cells: Sequence[str], mark: str) -> tuple[Array, Style]:
     """Each cell's number, or NaN. A number with a unit other than the usual one counts as text."""
-    if mark == "." and "_" not in "".join(cells):
+    other, values, thousands, units = MARKS.replace(mark, ""), [], "", {}
+    for cell in cells:
         try:
-            numbers = np.fromiter(map(float, cells), np.float64, len(cells))
-            return np.where(np.isfinite(numbers), numbers, np.nan), Style()
+            if other in cell or "_" in cell:
+                raise ValueError
+            value = float(cell.replace(mark, "."))
         except ValueError:
-            pass
-    numbers, thousands, units = np.full(len(cells), np.nan), "", {}
-    for index, cell in enumerate(cells):
-        if found := _match(cell, mark):
-            sign, prefix, minus, whole, separator, fraction, exponent, suffix = found.groups("")
-            thousands = separator or thousands
-            value = float(f"{whole.replace(separator, '')}.{fraction}{exponent}")
-            if math.isfinite(value):
-                numbers[index] = -value if "-" in (sign, minus) else value
-                units[index] = (prefix, suffix)
-    prefix, suffix = Counter(units.values()).most_common(1)[0][0] if units else ("", "")
-    style = Style(mark, thousands, prefix, suffix)
-    alike = {unit for unit in set(units.values()) if "".join(unit).strip() in ("", style.unit)}
+            value = math.nan
+            if found := _match(cell, mark):
+                sign, prefix, minus, whole, separator, fraction, exponent, suffix = found.groups("")
+                value = float(f"{whole.replace(separator, '')}.{fraction}{exponent}")
+                value = -value if "-" in (sign, minus) else value
+                thousands, units[len(values)] = separator or thousands, (prefix, suffix)
+        values.append(value)
+    numbers, counts = np.array(values), Counter(units.values())
+    numbers[np.isinf(numbers)] = np.nan
+    counts["", ""] += int(np.isfinite(numbers).sum()) - len(units)
+    style = Style(mark, thousands, *counts.most_common(1)[0][0])
+    alike = {unit for unit in counts if "".join(map(str.strip, unit)) in ("", style.unit)}
     numbers[[index for index, unit in units.items() if unit not in alike]] = np.nan
     return numbers, style
 

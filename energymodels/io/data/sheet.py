@@ -29,8 +29,8 @@ from energymodels.numerics.checks import listing
 __all__ = ["Sheet"]
 
 _MOST_COLUMNS = 10**6
-# Cells coded at a time, and the distinct cells of a column that are remembered between times.
-_CHUNK, _REMEMBERED = 2**15, 2**14
+# Cells coded at a time, and the most distinct cells that a column is searched for repeats of.
+_CHUNK, _MANY = 2**12, 2**14
 
 
 class Sheet(Table):
@@ -217,17 +217,22 @@ class Sheet(Table):
 
 
 def _code(rows: Iterator[list[str]], width: int) -> tuple[list[list[str]], list["array[int]"]]:
-    """Each column's cells, with few repeats, and the position among them of each row's."""
-    cells: list[list[str]] = [[] for _ in range(width)]
+    """Each column's cells, and the position among them of each row's.
+
+    A column's cells are distinct until there are many, when looking for repeats stops paying.
+    """
+    later: list[list[str]] = [[] for _ in range(width)]
     codes = [array("i") for _ in range(width)]
     seen = [defaultdict[str, int](itertools.count().__next__) for _ in range(width)]
     while chunk := list(itertools.islice(rows, max(_CHUNK // width, 64))):
         for index, texts in enumerate(zip(*chunk, strict=True)):
-            codes[index].extend(map(seen[index].__getitem__, texts))
-            if len(seen[index]) > _REMEMBERED:
-                cells[index] += seen[index]
-                seen[index].clear()
-    return [earlier + list(last) for earlier, last in zip(cells, seen, strict=True)], codes
+            if len(seen[index]) > _MANY:
+                later[index] += texts
+            else:
+                codes[index].extend(map(seen[index].__getitem__, texts))
+    for first, rest, numbers in zip(seen, later, codes, strict=True):
+        numbers.extend(range(len(first), len(first) + len(rest)))
+    return [[*first, *rest] for first, rest in zip(seen, later, strict=True)], codes
 
 
 def _marks_that_fit(cells: list[str]) -> tuple[str, str]:

@@ -90,6 +90,9 @@ class Table(Source):
                     by_cell, unknown = encode(column, group)
                     if len(unknown) and not new_labels:
                         raise CellError(unknown, f"but {group.remedy(by_cell, False)}")
+                    if _needs_values(model, group) and np.isnan(by_cell).any():
+                        gaps = np.flatnonzero(np.isnan(by_cell))
+                        raise CellError(gaps, "but an input must be known in every row")
                 if len(unknown):
                     labels = listing(column.cells[code] for code in unknown)
                     self.remarks.append(
@@ -104,6 +107,12 @@ class Table(Source):
     ) -> int:
         gaps = list(self._gaps(model, completed, form))
         self.write_filled(file, gaps)
+        modelled = {place.position for place in self.places(model, True)}
+        others = (column for i, column in enumerate(self.columns) if i not in modelled)
+        if names := [c.name for c in others if c.name != "" and c.missing.any()]:
+            self.remarks.append(
+                f"the gaps in {listing(names)} remain, as the model has no such units"
+            )
         return sum(len(gap.rows) for gap in gaps)
 
     def write_filled(self, file: IO[bytes], gaps: Sequence[Gaps]) -> None:
@@ -232,6 +241,10 @@ def _style_to_fill(column: Column | None, trained: Style | None) -> Style:
         return own._replace(signed=own.signed or trained.signed, decimals=None)
     decimals = max(own.decimals, trained.decimals)
     return own._replace(signed=own.signed or trained.signed, decimals=decimals)
+
+
+def _needs_values(model: Model, group: Group) -> bool:
+    return group.name in model.inputs and group.name not in model.encoded_evidence
 
 
 def _floats(group: Group) -> type:

@@ -29,7 +29,16 @@ from energymodels.units import Group
 __all__ = ["TERM_KEYS", "read"]
 
 _MOST_BYTES = 2**26
-_TOP_KEYS = ("groups", "terms", "parameters", "constant", "without", "directed", "evidence")
+_TOP_KEYS = (
+    "groups",
+    "terms",
+    "parameters",
+    "constant",
+    "without",
+    "evidence",
+    "directed",
+    "recognition",
+)
 TERM_KEYS = ("kind", "units", "keep", "parameters", "options", "arrays")
 _TYPE_NAMES: dict[type, str] = {dict: "a table", list: "an array", str: "a text"}
 _PARAM_KEYS = {"fixed", "name", "event_ndim"}
@@ -81,6 +90,14 @@ class _Reader:
                 if len(pair := _expect(entry, list)) != 2:
                     raise ValueError('expected two selections to separate, such as ["v", "v"]')
                 model = model.without(*map(self._argument, pair))
+        if (direction := spec.get("directed", False)) is not False:
+            with self._at("directed"):
+                settings = {} if direction is True else _expect(direction, dict)
+                _check_keys(settings, ["order", "keep_top"])
+                model = model.directed(**settings)
+        for name, value in self._entries(spec, "recognition"):
+            with self._at(f"recognition.{name}"):
+                model = model.with_parameters({f"recognition.{name}": self._value(value)})
         for name, values in self._entries(spec, "evidence"):
             with self._at(f"evidence.{name}"):
                 states = self._groups[name].options().get("states") if name in self._groups else 0

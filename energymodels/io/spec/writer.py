@@ -12,6 +12,7 @@ import numpy as np
 from energymodels.io.contents import PathLike, writing
 from energymodels.io.spec.indexing import as_index_text
 from energymodels.io.spec.reader import TERM_KEYS
+from energymodels.model.directed import Directed
 from energymodels.model.model import Model, check_model
 from energymodels.numerics.arrays import Array
 from energymodels.terms import Coupling, Product, Sum, Table, Term
@@ -28,9 +29,22 @@ _FEW = 8
 
 def write(model: Model, path: PathLike, values: bool) -> None:
     check_model(model)
-    text = "\n".join(_lines(_Writer(model, values).spec())).lstrip("\n") + "\n"
+    text = "\n".join(_lines(_spec(model, values))).lstrip("\n") + "\n"
     with writing(path) as file:
         file.write(text.encode())
+
+
+def _spec(model: Model, values: bool) -> dict[str, Any]:
+    spec = _Writer(base := model.undirected(), values).spec()
+    if isinstance(model, Directed):
+        spec["directed"] = {"order": model.order} | ({"keep_top": model.top} if model.top else {})
+        for name, value in model.parameters.items():
+            if name not in base.parameters and (
+                name in model.fixed or (values and name not in model.unset)
+            ):
+                entry = _with_settings(value, {"fixed": True} if name in model.fixed else {})
+                spec.setdefault("recognition", {})[name.removeprefix("recognition.")] = entry
+    return spec
 
 
 class _Writer:
@@ -107,10 +121,14 @@ class _Writer:
             settings["fixed"] = is_fixed
         if isinstance(part, FunctionTerm) and (ndim := part.arrays().get(f"{role}.event_ndim")):
             settings["event_ndim"] = int(ndim)
-        written = _array(value)
-        if not settings:
-            return written
-        return (written if isinstance(written, dict) else {"value": written}) | settings
+        return _with_settings(value, settings)
+
+
+def _with_settings(value: Array, settings: dict[str, Any]) -> Any:
+    written = _array(value)
+    if not settings:
+        return written
+    return (written if isinstance(written, dict) else {"value": written}) | settings
 
 
 def _set(params: Mapping[str, Any]) -> dict[str, Any]:
@@ -152,13 +170,12 @@ def _lines(spec: Mapping[str, Any]) -> Iterator[str]:
 
     The writing libraries put each item of an array on its own line, or take minutes over weights.
     """
-    tables = {"": {key: value for key, value in spec.items() if key in ("constant", "directed")}}
-    tables |= {"groups": {}} if not spec["groups"] else {}
-    sections = [(f"[{key}]" * bool(key), table) for key, table in tables.items()]
+    sections = [("", {key: spec[key] for key in ("constant", "directed") if key in spec})]
     sections += [("[parameters]", spec["parameters"])] if "parameters" in spec else []
-    sections += [(f"[groups.{_key(name)}]", table) for name, table in spec["groups"].items()]
+    groups = [(f"[groups.{_key(name)}]", table) for name, table in spec["groups"].items()]
+    sections += groups or [("[groups]", {})]
     sections += [("[[terms]]", table) for table in spec.get("terms", [])]
-    sections += [("[evidence]", spec["evidence"])] if "evidence" in spec else []
+    sections += [(f"[{key}]", spec[key]) for key in ("recognition", "evidence") if key in spec]
     for heading, table in sections:
         yield from ("", heading) if heading else ()
         for key, value in table.items():

@@ -51,7 +51,7 @@ def test_polars(text):
     assert completed["mass"][1] == pytest.approx(em.complete(model, reference, seed=0)["mass"][1])
 
 
-@pytest.mark.parametrize("layout", ["csr", "csc", "coo", "lil", "bsr", "dia"])
+@pytest.mark.parametrize("layout", ["csr", "csc", "coo", "lil", "dok", "bsr", "dia"])
 @pytest.mark.parametrize("family", ["array", "matrix"])
 def test_sparse(layout, family):
     matrix, model = getattr(sparse, f"{layout}_{family}")(BITS), randomised(em.rbm(5, 2))

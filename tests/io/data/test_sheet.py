@@ -187,7 +187,7 @@ def test_gzip_is_unpacked_within_the_limit(tmp_path):
         contents.read_bytes(saved(tmp_path, packed, "a.csv.gz"), most_bytes=600)
 
 
-def test_a_column_with_more_cells_than_are_remembered(tmp_path):
+def test_a_column_with_many_distinct_cells(tmp_path):
     x = np.random.default_rng(0).normal(size=70_000).round(5)
     path = saved(tmp_path, "x\n" + "\n".join(map(str, x)))
     assert (em.read_data(path, em.Model(em.Gaussian("x")))["x"][:, 0] == x).all()
