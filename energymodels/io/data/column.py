@@ -50,10 +50,12 @@ class Column:
         missing = np.zeros(len(cells), bool)
         missing[suspects] = [cells[code].strip() in gaps for code in suspects]
         values[missing] = np.nan
-        words, n_known = np.flatnonzero(np.isnan(values) & ~missing).tolist(), (~missing).sum()
-        if markers is None and len(words) + 2 < n_known:
-            blanks = [code for code in words if cells[code].strip().casefold() in NO_NUMBER]
-            missing[blanks] = len(words) - len(blanks) <= n_known // 10
+        if markers is None and (n_numbers := np.isfinite(values).sum()) > 1:
+            words = np.flatnonzero(np.isnan(values) & ~missing).tolist()
+            # Beside a few numbers, such as 1, 2 and 3, "none" may well be an answer.
+            marks = {mark for mark in NO_NUMBER if n_numbers > 10 or not mark.isalpha()}
+            blanks = [code for code in words if cells[code].strip().casefold() in marks]
+            missing[blanks] = len(words) - len(blanks) <= n_numbers // 10
         return cls(name, cells, codes, values, missing, notation, is_written=True)
 
     @classmethod

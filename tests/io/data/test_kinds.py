@@ -26,7 +26,10 @@ def derived(folder, name, cells, **options):
     ("name", "cells", "kind", "states"),
     [
         ("x", [0, 1, ""], "binary", None),
+        ("x", [0, 1, "-"], "binary", None),
         ("x", [0], "binary", None),
+        ("pets", [1, 2, 3, "None"], "categorical", ("1", "2", "3", "None")),
+        ("x", [*SHUFFLED[1:], "None"], "gaussian", None),
         ("x", [-1, 1], "spin", None),
         ("age", SHUFFLED, "gaussian", None),
         ("valid", SHUFFLED, "gaussian", None),
