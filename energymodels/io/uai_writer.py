@@ -10,7 +10,7 @@ import numpy as np
 
 from energymodels.exact.factors import Factors, state_numbers
 from energymodels.exact.stacks import stack_factors
-from energymodels.io.atomic import replacing
+from energymodels.io.contents import writing
 from energymodels.io.uai import DECIMALS, KINDS, units_in_file_order
 from energymodels.model.model import Model
 from energymodels.model.target import read_features
@@ -38,7 +38,12 @@ def write_uai(model: Model, path: str | os.PathLike[str], *, kind: str = "MARKOV
     units = units_in_file_order(model)
     if kind not in KINDS:
         raise unknown_name("kind", kind, KINDS)
-    variable = np.argsort(units)
+    if model.encoded_evidence:
+        raise ValueError(
+            "a UAI network holds no evidence; write model.given(None), and give model.evidence to "
+            "write_evidence"
+        )
+    model, variable = model.joint(), np.argsort(units)
     if kind == "BAYES":
         tables = sorted(_conditionals(model), key=lambda table: variable[table[0][-1]])
     else:
@@ -122,5 +127,5 @@ def _line(words: Iterable[Any]) -> str:
 
 
 def _write(path: str | os.PathLike[str], lines: list[str]) -> None:
-    with replacing(path) as file:
+    with writing(path) as file:
         file.writelines(f"{line}\n".encode() for line in lines)

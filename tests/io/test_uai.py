@@ -164,3 +164,11 @@ def test_what_cannot_be_written_leaves_the_old_file(model, kind, message, tmp_pa
     with pytest.raises(ValueError, match=message):
         write_uai(model, saved(tmp_path, "old"), kind=kind)
     assert (tmp_path / "network.uai").read_text() == "old"
+
+
+def test_a_directed_model_is_written_as_its_joint_law_and_evidence_is_not_dropped(tmp_path):
+    model = em.rbm(2, 1).with_parameters({"v-h.weight": 1.5}).directed()
+    write_uai(model, tmp_path / "a.uai.gz")
+    assert em.log_partition(read_uai(tmp_path / "a.uai.gz")).value == pytest.approx(0, abs=1e-9)
+    with pytest.raises(ValueError, match="holds no evidence"):
+        write_uai(model.given({"h": 1}), tmp_path / "a.uai")

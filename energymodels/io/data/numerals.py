@@ -66,7 +66,7 @@ def is_number(cell: str) -> bool:
 
 def read_numbers(cells: Sequence[str], mark: str) -> tuple[Array, Style]:
     """Each cell's number, or NaN. A number with a unit other than the usual one counts as text."""
-    other, values, thousands, units = MARKS.replace(mark, ""), [], "", {}
+    other, values, thousands, units = MARKS.replace(mark, ""), list[float](), "", {}
     for cell in cells:
         try:
             if other in cell or "_" in cell:
