@@ -1,8 +1,8 @@
 """Hidden features of data, and the data seen back through them."""
 
-import functools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
@@ -10,19 +10,19 @@ from scipy import sparse
 
 from energymodels.engine.batch import Batch
 from energymodels.engine.chains import Chains
+from energymodels.engine.placement import placed
 from energymodels.engine.plan import Plan, plan_for
+from energymodels.engine.remote import run_each
 from energymodels.engine.threads import run_parts, split
 from energymodels.inference.marginals import mean_features
 from energymodels.inference.recognition import is_recognised, recognition_means
 from energymodels.model.ancestry import top_target
-from energymodels.model.data import Rows
+from energymodels.model.data import Loaded, Rows
 from energymodels.model.directed import Directed
-from energymodels.model.layout import Layout
 from energymodels.model.model import Model
 from energymodels.model.target import Target
-from energymodels.numerics.arrays import Array, offsets, slices
+from energymodels.numerics.arrays import Array, slices
 from energymodels.numerics.streams import Seed, generator
-from energymodels.units import Group
 
 __all__ = ["encode", "has_independent_hidden_units", "passes", "reconstruct"]
 
@@ -31,7 +31,10 @@ _TOLERANCE, _N_CHAINS = 0.05, 4
 _BATCH_FEATURES = 2**20
 
 
-def encode(model: Model, data: Any, *, seed: Seed = None) -> Array:
+@placed
+def encode(
+    model: Model, data: Any, *, executor: Executor | None = None, seed: Seed = None
+) -> Array:
     """The hidden units' marginals given each row, as a float32 matrix of (row, feature).
 
     Groups follow the model's order. A two-state unit has one column, the probability of its upper
@@ -46,16 +49,17 @@ def encode(model: Model, data: Any, *, seed: Seed = None) -> Array:
     hidden = [group for group in model.groups.values() if group.hidden]
     if not hidden:
         raise ValueError("the model has no hidden units to encode with; declare some hidden=True")
-    bounds = offsets([group.size * len(group.slots("bias")) for group in hidden])
-    codes = np.empty((rows.n_rows, bounds[-1]), np.float32)
-    for read, where in _means(model, rows, generator(seed), reconstructs=False):
-        for group, start, stop in zip(hidden, bounds, bounds[1:], strict=False):
-            means = read(group)
-            codes[where, start:stop] = group.marginal(means).reshape(len(means), stop - start)
+    codes = np.empty((rows.n_rows, sum(g.size * len(g.slots("bias")) for g in hidden)), np.float32)
+    for where, found in _by_batch(model, rows, seed, reconstructs=False):
+        parts = [group.marginal(found[group.name]) for group in hidden]
+        np.concatenate([x.reshape(len(x), -1) for x in parts], axis=1, out=codes[where])
     return codes
 
 
-def reconstruct(model: Model, data: Any, *, seed: Seed = None) -> Array | dict[str, Array]:
+@placed
+def reconstruct(
+    model: Model, data: Any, *, executor: Executor | None = None, seed: Seed = None
+) -> Array | dict[str, Array]:
     """Each visible unit's mean, given the hidden units' means and the rest of its row.
 
     In a directed model it is the mean given its parents alone.
@@ -73,10 +77,10 @@ def reconstruct(model: Model, data: Any, *, seed: Seed = None) -> Array | dict[s
         group.name: np.empty((rows.n_rows, *group.param_shape("bias")), np.float32)
         for group in rows.visible
     }
-    for read, where in _means(model, rows, generator(seed), reconstructs=True):
+    for where, found in _by_batch(model, rows, seed, reconstructs=True):
         for group in rows.visible:
-            found = read(group)[..., group.slots("bias")]
-            means[group.name][where] = found.reshape(means[group.name][where].shape)
+            mine = means[group.name][where]
+            mine[...] = found[group.name][..., group.slots("bias")].reshape(mine.shape)
     categorical = any(group.state_shape for group in rows.visible)
     is_mapping = isinstance(data, Mapping) and not sparse.issparse(data)
     if is_mapping or hasattr(data, "columns") or (categorical and len(means) > 1):
@@ -113,7 +117,7 @@ def passes(
     if quick and rows.has_missing:
         chains.allow_clamps()
     up = chains.actions("mean", moves=lambda stage: stage.group.hidden or rows.has_missing)
-    down = chains.actions(None, reporter, reports=lambda stage: stage.group in rows.visible)
+    down = chains.actions(None, reporter, reports=lambda stage: not stage.group.hidden)
     if layout.hidden.any() and not (layout.n_states > 0).all():
         Target(model, 1.0, rows.features(chosen[:1])).checked()
 
@@ -134,31 +138,48 @@ def passes(
         yield batch, where
 
 
+def _by_batch(
+    model: Model, rows: Rows, seed: Seed, reconstructs: bool
+) -> Iterator[tuple[slice, dict[str, Array]]]:
+    batches, means = (
+        list(rows.batches(4 * _BATCH_FEATURES)),
+        _directed_means if isinstance(model, Directed) else _means,
+    )
+    rngs = generator(seed).spawn(len(batches))
+    tasks = (
+        (model, Loaded(rows, batch), rng, reconstructs)
+        for batch, rng in zip(batches, rngs, strict=True)
+    )
+    return zip(batches, run_each(means, tasks), strict=True)
+
+
 def _means(
     model: Model, rows: Rows, rng: np.random.Generator, reconstructs: bool
-) -> Iterator[tuple[Callable[[Group], Array], slice]]:
-    """Runs of rows, each with a function from a group to its means as (row, unit, statistic)."""
-    if not isinstance(model, Directed):
-        reporter = "mean" if reconstructs else None
-        for batch, where in passes(model, rows, np.arange(rows.n_rows), rng, reporter):
-            yield functools.partial(batch.read, rows=slice(where.stop - where.start)), where
-        return
-    for where in rows.batches():
-        target = Target(model, 1.0, rows.features(where)).checked()
-        if not target.free.any():
-            means = target.known
-        elif is_recognised(target):
-            means = recognition_means(model, target.known)
-        else:
-            # Tables of normalisers have no meaning between states, so probabilities become bits.
-            bits = target.with_known(rows.features(where, rng))
-            means = mean_features(bits, "auto", rng, _TOLERANCE, n_chains=_N_CHAINS).value
-        means = _seen_back(model, means, rng) if reconstructs else means
-        yield functools.partial(_part, model.layout, means), where
+) -> dict[str, Array]:
+    """The means of the visible groups, or of the hidden ones, as (row, unit, statistic)."""
+    groups = rows.visible if reconstructs else [g for g in model.groups.values() if g.hidden]
+    means = {g.name: np.empty((rows.n_rows, g.size, g.width), np.float32) for g in groups}
+    reporter = "mean" if reconstructs else None
+    for batch, where in passes(model, rows, np.arange(rows.n_rows), rng, reporter):
+        for group in groups:
+            means[group.name][where] = batch.read(group, slice(where.stop - where.start))
+    return means
 
 
-def _part(layout: Layout, features: Array, group: Group) -> Array:
-    return features[:, layout.features[group.name]].reshape(len(features), group.size, group.width)
+def _directed_means(
+    model: Directed, rows: Rows, rng: np.random.Generator, reconstructs: bool
+) -> dict[str, Array]:
+    target = Target(model, 1.0, rows.features(slice(None))).checked()
+    if not target.free.any():
+        means = target.known
+    elif is_recognised(target):
+        means = recognition_means(model, target.known)
+    else:
+        # Tables of normalisers have no meaning between states, so probabilities become bits.
+        bits = target.with_known(rows.features(slice(None), rng))
+        means = mean_features(bits, "auto", rng, _TOLERANCE, n_chains=_N_CHAINS).value
+    means = _seen_back(model, means, rng) if reconstructs else means
+    return {g.name: x.reshape(len(x), g.size, g.width) for g, x in model.layout.by_group(means)}
 
 
 def _seen_back(model: Directed, means: Array, rng: np.random.Generator) -> Array:

@@ -2,11 +2,14 @@
 
 import itertools
 from collections.abc import Callable
+from concurrent.futures import Executor
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
+from energymodels.engine.placement import placed
+from energymodels.engine.remote import run_each
 from energymodels.inference.estimate import Estimate, check_method
 from energymodels.inference.importance import Annealing
 from energymodels.inference.partition import CHAIN_RULE, log_z_by_row
@@ -24,7 +27,8 @@ __all__ = ["free_energy", "log_likelihood"]
 _N_BINARISATIONS = 8
 
 
-def free_energy(model: Model, data: Any) -> Array:
+@placed
+def free_energy(model: Model, data: Any, *, executor: Executor | None = None) -> Array:
     """F(v) = −log Σₕ exp(−E(v, h)) in nats for each row, exactly.
 
     Missing values are summed out too. A probability stands in the energy as it is. A forbidden
@@ -35,11 +39,11 @@ def free_energy(model: Model, data: Any) -> Array:
     [-1.386]
     """
     rows = Rows("data", data, model)
-    targets = (Target(model, 1.0, rows.features(batch)).checked() for batch in rows.batches())
-    unused = Annealing(None, 2, 1.0), generator(0)
-    return -np.concatenate([log_z_by_row(target, "exact", *unused).value for target in targets])
+    batches = ((Target(model, 1.0, rows.features(batch)).checked(),) for batch in rows.batches())
+    return -np.concatenate(list(run_each(_exact_log_z, batches)))
 
 
+@placed
 def log_likelihood(
     model: Model,
     data: Any,
@@ -52,6 +56,7 @@ def log_likelihood(
     n_chains: int = 128,
     tolerance: float = 0.05,
     budget: float = BUDGET,
+    executor: Executor | None = None,
     seed: Seed = None,
 ) -> Estimate:
     """log p(v) = −F(v) − log Z in nats: the mean over rows, or each row's with `per_row`.
@@ -78,32 +83,33 @@ def log_likelihood(
     repeats = _N_BINARISATIONS if rows.has_probabilities else 1
     posterior = "exact" if (method, posterior) == ("exact", "auto") else posterior
     unobserved = Unobserved(posterior, n_draws, budget, repeats * rows.n_rows)
-    failures: list[ConvergenceError] = []
+    failures: list[str] = []
 
-    def log_z_of(target: Target, method: str, annealing: Annealing) -> Estimate:
-        try:
-            return log_z_by_row(target, method, annealing, rng)
-        except ConvergenceError as error:
-            failures.append(error)
-            return cast(Estimate, error.partial)
+    def log_z_of(target: Target) -> Estimate:
+        found, failure = _attempt(log_z_by_row, target, method, annealing, rng)
+        failures.extend(failure)
+        return found
 
-    whole, which = _normalisers(model, rows, lambda target: log_z_of(target, method, annealing))
+    whole, which = _normalisers(model, rows, log_z_of)
     values, variances = np.full((2, repeats, rows.n_rows), np.nan)
     exact, how, is_bound = whole.exact and repeats == 1, whole.method, False
-    for repeat, batch in itertools.product(range(repeats), rows.batches()):
-        clamped = unobserved.log_z(Target(model, 1.0, rows.features(batch, rng)), log_z_of, rng)
-        is_bound |= clamped.is_lower_bound
-        values[repeat, batch], variances[repeat, batch] = (
-            clamped.value,
-            np.nan_to_num(clamped.stderr) ** 2,
-        )
-        if clamped.exact and how == CHAIN_RULE:
+    places = list(itertools.product(range(repeats), rows.batches()))
+    tasks = (
+        (unobserved.log_z, Target(model, 1.0, rows.features(batch, own)), own)
+        for (_, batch), own in zip(places, rng.spawn(len(places)), strict=True)
+    )
+    # A lone batch stays here, where its chains can spread over the executor.
+    each = run_each if len(places) > 1 else itertools.starmap
+    for place, (clamped, failure) in zip(places, each(_attempt, tasks), strict=True):
+        failures += failure
+        values[place], variances[place] = clamped.value, np.nan_to_num(clamped.stderr) ** 2
+        exact, is_bound = exact and clamped.exact, is_bound or clamped.is_lower_bound
+        if whole.method == CHAIN_RULE and (exact or not clamped.exact):
             how = clamped.method
-        if not clamped.exact:
-            exact, how = False, f"{whole.method}, and for each row {clamped.method}"
-            how = clamped.method if whole.method == CHAIN_RULE else how
-            if failures:
-                break
+        elif not clamped.exact:
+            how = f"{whole.method}, and for each row {clamped.method}"
+        if failures and not clamped.exact:
+            break
     value, variance = values.mean(axis=0) - whole.value[which], variances[0]
     if repeats > 1:
         variance = np.where(np.isfinite(value), values, 0).var(axis=0, ddof=1) / repeats
@@ -114,8 +120,20 @@ def log_likelihood(
     stderr = (np.sqrt(variance + shared) * ~np.isinf(value))[()]
     estimate = Estimate(value, stderr, exact, "nats per row", how, is_bound)
     if failures:
-        raise ConvergenceError(str(failures[0]), estimate)
+        raise ConvergenceError(failures[0], estimate)
     return estimate
+
+
+def _exact_log_z(target: Target) -> Array:
+    return np.asarray(log_z_by_row(target, "exact", Annealing(None, 2, 1.0), generator(0)).value)
+
+
+def _attempt(query: Callable[..., Estimate], *arguments: Any) -> tuple[Estimate, list[str]]:
+    """A query's result, or what it had reached and why it went no further."""
+    try:
+        return query(*arguments), []
+    except ConvergenceError as error:
+        return error.partial, [str(error)]
 
 
 def _normalisers(

@@ -1,11 +1,13 @@
 """Each unit's own distribution."""
 
+from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from energymodels.engine.particles import Networks
+from energymodels.engine.placement import placed
 from energymodels.inference.approximate import APPROXIMATIONS, as_estimate
 from energymodels.inference.estimate import Estimate, check_method, exact_solver
 from energymodels.model.ancestry import is_ancestral
@@ -28,6 +30,7 @@ _N_CHAINS = 32
 _FIRST_DRAWS = 256
 
 
+@placed
 def marginals(
     model: Model,
     *,
@@ -37,6 +40,7 @@ def marginals(
     tolerance: float = 0.005,
     n_draws: int | None = None,
     budget: float = BUDGET,
+    executor: Executor | None = None,
     seed: Seed = None,
 ) -> dict[str, Estimate]:
     """Each group's marginals: the probability of a two-state unit's upper state, those of a

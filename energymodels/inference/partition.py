@@ -1,10 +1,12 @@
 """The normalising constant."""
 
+from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from energymodels.engine.placement import placed
 from energymodels.exact import Solver
 from energymodels.inference.approximate import APPROXIMATIONS, as_estimate
 from energymodels.inference.estimate import Estimate, check_method, exact_solver
@@ -21,6 +23,7 @@ __all__ = ["CHAIN_RULE", "log_partition", "log_z_by_row"]
 CHAIN_RULE = "the chain rule"
 
 
+@placed
 def log_partition(
     model: Model,
     *,
@@ -31,6 +34,8 @@ def log_partition(
     n_chains: int = 128,
     tolerance: float = 0.05,
     budget: float = BUDGET,
+    executor: Executor | None = None,
+    device: str = "cpu",
     seed: Seed = None,
 ) -> Estimate:
     """log Z = log Σₓ exp(−β·E(x)) in nats, over the states that agree with `given`.

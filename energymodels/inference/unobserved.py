@@ -1,6 +1,5 @@
 """Summing hidden and missing values out of each row of data."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +10,7 @@ from energymodels.exact import Solver
 from energymodels.inference.bound import has_mean_field, mean_field_bound
 from energymodels.inference.estimate import Estimate
 from energymodels.inference.importance import Annealing
+from energymodels.inference.partition import log_z_by_row
 from energymodels.inference.recognition import importance_bound, is_recognised
 from energymodels.model.ancestry import is_ancestral, top_target
 from energymodels.model.directed import Directed
@@ -51,18 +51,13 @@ class Unobserved:
                     f"{self.posterior!r}; leave one of them out"
                 )
 
-    def log_z(
-        self,
-        target: Target,
-        log_z_of: Callable[[Target, str, Annealing], Estimate],
-        rng: np.random.Generator,
-    ) -> Estimate:
+    def log_z(self, target: Target, rng: np.random.Generator) -> Estimate:
         posterior = self._choose(target) if self.posterior == "auto" else self.posterior
         if posterior == "recognition":
             return self._recognised(target, rng)
         if posterior == "mean_field":
             return mean_field_bound(target, rng)
-        return log_z_of(target, posterior, Annealing(None, _ROW_CHAINS, 0.15, self.budget))
+        return log_z_by_row(target, posterior, Annealing(None, _ROW_CHAINS, 0.15, self.budget), rng)
 
     def _choose(self, target: Target) -> str:
         if is_ancestral(target):

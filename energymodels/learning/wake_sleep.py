@@ -180,6 +180,11 @@ class WakeSleepLearner:
             particles.dreams_start[...] = np.where(particles.is_input, particles.known, np.nan)
         # If a table forbids all of a row's draws, none is better than another.
         shares = special.softmax(np.maximum(log_weights, -1e30), axis=1)
+        if self._phases.n_draws > 1:
+            # The update skips states with no share, so small ones are rounded, without bias.
+            least = 1 / self._phases.n_draws
+            rounded = least * (self._rng.random(shares.shape) * least < shares)
+            shares = np.where(shares < least, rounded, shares)
         return np.asarray(shares * batch.weights[:, None]).ravel()
 
     def learn(self, awake: Array, row_weights: Array, step: Step) -> bool:

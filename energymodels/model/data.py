@@ -16,7 +16,7 @@ from energymodels.numerics.checks import as_unmasked, listing, unknown_name
 from energymodels.units import Group
 from energymodels.units.input import Input
 
-__all__ = ["Rows", "frame_columns"]
+__all__ = ["Loaded", "Rows", "frame_columns"]
 
 # Values checked at a time; few enough to stay in the processor's cache.
 _CHUNK = 2**17
@@ -150,6 +150,16 @@ class Rows:
                     missing = np.isnan(x)
                     self.has_missing |= bool(missing.any())
                     self.has_probabilities |= bool((~valid & ~missing).any())
+
+
+class Loaded(Rows):
+    """A run of another's rows, read into memory so that it can be sent to a worker on its own."""
+
+    def __init__(self, whole: Rows, rows: slice) -> None:
+        self.layout, self.groups, self.visible = whole.layout, whole.groups, whole.visible
+        self.has_missing, self.has_probabilities = whole.has_missing, whole.has_probabilities
+        self._sources = {name: (x, slice(None)) for name, x in whole.take(rows).items()}
+        self._evidence, self.n_rows = {}, rows.stop - rows.start
 
 
 def frame_columns(

@@ -1,8 +1,10 @@
 """`sample`: draws from a model."""
 
+from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
 
+from energymodels.engine.placement import placed
 from energymodels.model.model import Model
 from energymodels.model.target import Target, read_features
 from energymodels.numerics.arrays import Shape
@@ -18,6 +20,7 @@ _N_CHAINS = 8
 _MOST_VALUES = 2**34
 
 
+@placed
 def sample(
     model: Model,
     n_draws: int = 1000,
@@ -30,6 +33,8 @@ def sample(
     init: Any = None,
     beta: float = 1.0,
     keep_draws: bool = True,
+    executor: Executor | None = None,
+    device: str = "cpu",
     seed: Seed = None,
 ) -> Samples:
     """Draw from p(x) ∝ exp(−β·E(x)).
