@@ -1,10 +1,12 @@
 """`complete`: filling in missing values, which includes classification and regression."""
 
-from collections.abc import Iterator
-from typing import Any
+from concurrent.futures import Executor
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from energymodels.engine.placement import placed
+from energymodels.engine.remote import run_each
 from energymodels.exact.density import Density
 from energymodels.inference.estimate import check_method
 from energymodels.inference.posterior import Posterior, posteriors
@@ -26,6 +28,14 @@ __all__ = ["best_values", "complete", "values_of"]
 _OUTPUTS = ("best", "probabilities", "draws")
 
 
+class _Request(NamedTuple):
+    output: str
+    n_draws: int
+    method: str
+    seconds_a_row: float
+
+
+@placed
 def complete(
     model: Model,
     data: Any,
@@ -34,6 +44,7 @@ def complete(
     n_draws: int = 1,
     method: str = "auto",
     budget: float = 4.0,
+    executor: Executor | None = None,
     seed: Seed = None,
 ) -> Any:
     """Fill in each row's missing values from p(missing | known), in the form that `data` has.
@@ -70,24 +81,25 @@ def complete(
     data = padded(data, model)
     rows, layout = Rows("data", data, model), model.layout
     seconds_a_row = as_number("budget", budget, positive=True) / rows.n_rows
-    answers = _answers(model, rows, n_draws * (output == "draws"), method, seconds_a_row, seed)
+    request, rng = _Request(output, n_draws, method, seconds_a_row), generator(seed)
+    batches = list(rows.batches(2**22 // n_draws))
+    tasks = ((model, rows.features(b), b.start, request, rng.spawn(1)[0]) for b in batches)
+    answers = zip(batches, run_each(_answer, tasks), strict=True)
 
     if output == "probabilities":
         marginals = {
             g.name: np.empty((rows.n_rows, *g.shape, *g.state_shape)) for g in rows.supplied
         }
-        for _, found in answers:
-            for group, means in layout.by_group(found.means):
+        for batch, (means,) in answers:
+            for group, mean in layout.by_group(means):
                 if group.name in marginals:
-                    marginals[group.name][found.rows] = group.marginal(means)
+                    marginals[group.name][batch] = group.marginal(mean)
         return as_marginals(data, rows.supplied, marginals)
 
-    values = {g.name: np.full((n_draws, rows.n_rows, g.size), np.nan) for g in rows.supplied}
-    for target, found in answers:
-        states = found.draws[:, :n_draws] if output == "draws" else _best(target, found)[:, None]
-        filled = np.where(np.isnan(target.known)[:, None], states, np.nan)
+    values = {g.name: np.empty((n_draws, rows.n_rows, g.size)) for g in rows.supplied}
+    for batch, states in answers:
         for group in rows.supplied:
-            values[group.name][:, found.rows] = values_of(layout, group, filled).swapaxes(0, 1)
+            values[group.name][:, batch] = values_of(layout, group, states)
     for name, held in rows.conditions(slice(0, 1)).items():
         if name in values and name not in model.inputs:  # Evidence fills gaps too.
             np.copyto(values[name], held, where=~np.isnan(held))
@@ -122,27 +134,27 @@ def values_of(layout: Layout, group: Group, features: Array) -> Array:
     return group.values(part.reshape(*features.shape[:-1], group.size, group.width))
 
 
-def _answers(
-    model: Model, rows: Rows, n_draws: int, method: str, seconds_a_row: float, seed: Seed
-) -> Iterator[tuple[Target, Posterior]]:
-    """Runs of rows, numbered as in the data, each with its target."""
-    rng, layout = generator(seed), model.layout
-    for batch in rows.batches(2**22 // max(n_draws, 1)):
-        known, numbers = rows.features(batch), np.arange(batch.start, batch.stop)
-        has_gaps = (layout.unknown_units(known) & ~layout.hidden).any(axis=1)
-        if not has_gaps.all():
-            whole = known[~has_gaps]
-            draws = np.broadcast_to(whole[:, None], (len(whole), n_draws, whole.shape[1]))
-            yield Target(model, 1.0, whole), Posterior(numbers[~has_gaps], whole, draws, None)
-        if not has_gaps.any():
-            continue
-        target, numbers = Target(model, 1.0, known[has_gaps]).checked(), numbers[has_gaps]
-        try:
-            for found in posteriors(target, n_draws, method, seconds_a_row, rng):
+def _answer(
+    model: Model, known: Array, first: int, request: _Request, rng: np.random.Generator
+) -> Array:
+    """Features as (draw, row, feature): means, or else states with NaN for what was known."""
+    output, n_draws, method, seconds_a_row = request
+    answer = np.repeat(known[None], n_draws, axis=0)
+    (open_,) = (model.layout.unknown_units(known) & ~model.layout.hidden).any(axis=1).nonzero()
+    target = Target(model, 1.0, known[open_]).checked()
+    runs = posteriors(target, n_draws * (output == "draws"), method, seconds_a_row, rng)
+    try:
+        for found in runs if len(open_) else ():
+            if output == "draws":
+                answer[:, open_[found.rows]] = found.draws[:, :n_draws].swapaxes(0, 1)
+            else:
                 part = target.with_known(target.known[found.rows])
-                yield part, found._replace(rows=numbers[found.rows])
-        except ImpossibleError:
-            raise _first_impossible(target, numbers, method, rng) from None
+                answer[0, open_[found.rows]] = (
+                    _best(part, found) if output == "best" else found.means
+                )
+    except ImpossibleError:
+        raise _first_impossible(target, first + open_, method, rng) from None
+    return answer if output == "probabilities" else np.where(np.isnan(known), answer, np.nan)
 
 
 def _first_impossible(
@@ -165,8 +177,6 @@ def _first_impossible(
 
 def _best(target: Target, found: Posterior) -> Array:
     model, is_free = target.model, np.isnan(target.known)
-    if not (found.solver or found.draws.size):  # The rows have no gaps.
-        return target.known
     best = np.where(is_free, best_values(model.layout, found.means), target.known)
     if not (forbidden := np.flatnonzero(is_forbidden(model, best))).size:
         return best

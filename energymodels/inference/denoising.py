@@ -1,10 +1,12 @@
 """`denoise`: cleaning up patterns, and recalling memories."""
 
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
 
 from energymodels.engine.chains import path_points
+from energymodels.engine.placement import placed
 from energymodels.inference.completion import best_values, values_of
 from energymodels.inference.descent import cold_chains, cold_weights, descend, start_at
 from energymodels.model.data import Rows
@@ -21,7 +23,16 @@ from energymodels.sampling.start import dispersed_reference, is_forbidden, start
 __all__ = ["denoise", "descend_from"]
 
 
-def denoise(model: Model, data: Any, *, beta: Any = None, vote: int = 20, seed: Seed = None) -> Any:
+@placed
+def denoise(
+    model: Model,
+    data: Any,
+    *,
+    beta: Any = None,
+    vote: int = 20,
+    executor: Executor | None = None,
+    seed: Seed = None,
+) -> Any:
     """Start at each row with every unit free, and return where it leads, in the form of `data`.
 
     By default units take their best states in turn until none moves, as in `settle`. With `beta`

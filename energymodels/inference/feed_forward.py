@@ -8,7 +8,9 @@ import numpy as np
 
 from energymodels.exact.weights import Weights
 from energymodels.inference.features import encode
+from energymodels.model.directed import Directed
 from energymodels.model.model import Model, check_model
+from energymodels.model.pairwise import is_pairwise, weighted_features
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.checks import listing, unknown_name
 from energymodels.numerics.streams import Seed
@@ -42,6 +44,7 @@ def feed_forward(
     The first reads the visible values, with a column for each state of a categorical unit. Edges
     from above and within a layer have no place in such a network. With `data`, their mean pull on
     those rows is added to the bias, so that a deep machine's layers keep their working range.
+    A directed model gives its recognition weights.
 
     >>> import energymodels as em
     >>> [(layer.weight.shape, layer.activation) for layer in feed_forward(em.dbm(784, 50, 20))]
@@ -50,19 +53,19 @@ def feed_forward(
     check_model(model)
     if output is not None and output not in model.groups:
         raise unknown_name("output", output, model.groups)
-    if model.polynomial.tables or max(model.polynomial.monomials) > 2:
+    plain = model.undirected()
+    if not is_pairwise(plain):
         raise ValueError(
-            "the model has tables or products of more than two units, which no weight matrix can "
-            "hold; remove them with model.without"
+            "the model has tables, functions or products of more than two units, which no weight "
+            "matrix can hold; remove them with model.without"
         )
     stack = list(_depths(model, output))
     if len(stack) < 2:
         raise ValueError("the model has no layer above its visible units; add a hidden group")
-    weights, means = (
-        Weights(model.polynomial, model.coefficients),
+    means, hidden = (
         np.zeros(model.layout.n_features),
+        [g for g in plain.groups.values() if g.hidden],
     )
-    hidden = [group for group in model.groups.values() if group.hidden]
     if data is not None and hidden:
         is_spin = np.concatenate([[g.kind == "spin"] * len(_values(model, [g])) for g in hidden])
         codes = encode(model, data, seed=seed).mean(axis=0, dtype=float)
@@ -70,16 +73,29 @@ def feed_forward(
 
     layers = []
     for below, groups in itertools.pairwise(stack):
-        sources, targets = _values(model, below), _values(model, groups)
-        means[sources] = 0
-        weight = weights.pairs[sources][:, targets].toarray()
-        bias = weights.linear[targets] + weights.pairs[targets] @ means
-        if not groups[0].n_states:  # A real unit's mean is its field times its variance.
-            variance = -0.5 / weights.linear[targets + 1]
-            weight, bias = weight * variance, bias * variance
-        names = tuple(group.name for group in groups)
-        layers.append(DenseLayer(weight, bias, _activation(groups), names))
+        if inverse := _recognition(model, groups):
+            layers.append(_layer(inverse, below, groups, np.zeros(inverse.layout.n_features)))
+        else:
+            layers.append(_layer(plain, below, groups, means))
     return layers
+
+
+def _recognition(model: Model, groups: list[Group]) -> Model | None:
+    if isinstance(model, Directed) and all(group.name in model.recognised for group in groups):
+        return model.recognition if model.has_recognition else None
+    return None
+
+
+def _layer(model: Model, below: list[Group], groups: list[Group], means: Array) -> DenseLayer:
+    weights, activation = Weights(model.polynomial, model.coefficients), _activation(groups)
+    sources, targets, others = _values(model, below), _values(model, groups), means.copy()
+    others[sources] = 0
+    weight = weights.pairs[sources][:, targets].toarray()
+    bias = weights.linear[targets] + weights.pairs[targets] @ others
+    if not groups[0].n_states:  # A real unit's mean is its field times its variance.
+        variance = -0.5 / weights.linear[targets + 1]
+        weight, bias = weight * variance, bias * variance
+    return DenseLayer(weight, bias, activation, tuple(group.name for group in groups))
 
 
 def _depths(model: Model, output: str | None) -> Iterator[list[Group]]:
@@ -101,9 +117,7 @@ def _joins(members: Iterable[Group], layer: list[Group]) -> bool:
 
 
 def _values(model: Model, groups: list[Group]) -> Array:
-    """The features that weights multiply."""
-    first, units = model.layout.first_feature, model.layout.units
-    return np.concatenate([(first[units[g.name], None] + g.slots("bias")).ravel() for g in groups])
+    return np.concatenate([weighted_features(model.layout, group) for group in groups])
 
 
 def _activation(groups: list[Group]) -> str:

@@ -16,9 +16,8 @@ from energymodels.engine.phase import Clamped, Free
 from energymodels.learning.problem import Problem
 from energymodels.learning.rule import Learner
 from energymodels.learning.rules import ChainRule
-from energymodels.model.model import Model
 
-__all__ = ["Contrast", "ContrastRule", "is_pairwise"]
+__all__ = ["Contrast", "ContrastRule"]
 
 
 class Contrast(Free):
@@ -79,10 +78,3 @@ class ContrastRule(ChainRule):
 
         backend = functools.partial(CpuBackend, free=free)
         return super().learner(problem._replace(backend=backend), rng)
-
-
-def is_pairwise(model: Model) -> bool:
-    """Whether the energy has only biases and weights between two units."""
-    polynomial = model.polynomial
-    longer = (len(members) for order, members in polynomial.monomials.items() if order > 2)
-    return not (any(longer) or polynomial.tables or polynomial.functions)

@@ -13,11 +13,12 @@ from energymodels.engine.chains import Chains
 from energymodels.engine.plan import plan_for
 from energymodels.exact.odds import MOST_LOG_ODDS, Odds
 from energymodels.inference.features import has_independent_hidden_units
-from energymodels.learning.contrast import Contrast, ContrastRule, is_pairwise
+from energymodels.learning.contrast import Contrast, ContrastRule
 from energymodels.learning.problem import Problem
 from energymodels.learning.scoring import quick_log_z
 from energymodels.model.data import Rows
 from energymodels.model.model import Model
+from energymodels.model.pairwise import is_pairwise
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.checks import as_count, as_number, unknown_name

@@ -11,12 +11,13 @@ import numpy as np
 from energymodels.engine.backend import FreePhase, Minibatch
 from energymodels.engine.chains import Actions
 from energymodels.engine.plan import plan_for
-from energymodels.learning.contrast import Contrast, ContrastRule, is_pairwise
+from energymodels.learning.contrast import Contrast, ContrastRule
 from energymodels.learning.monitor import conditional_log_likelihoods
 from energymodels.learning.optimizers import Adam
 from energymodels.learning.problem import Problem
 from energymodels.model.data import Rows
 from energymodels.model.model import Model
+from energymodels.model.pairwise import is_pairwise
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.checks import listing
 

@@ -9,10 +9,11 @@ import numpy as np
 from energymodels.engine.backend import FreePhase, Minibatch
 from energymodels.inference.memories import finite_visible_groups
 from energymodels.learning.averages import average
-from energymodels.learning.contrast import Contrast, ContrastRule, is_pairwise
+from energymodels.learning.contrast import Contrast, ContrastRule
 from energymodels.learning.problem import Problem
 from energymodels.learning.rule import Learner, Rule
 from energymodels.model.model import Model
+from energymodels.model.pairwise import is_pairwise
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.checks import as_count, as_number

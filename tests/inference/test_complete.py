@@ -1,4 +1,5 @@
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -175,3 +176,11 @@ def test_inputs_and_evidence_are_held():
     replaced = model.given({"y": [-1, -1]})
     assert em.complete(replaced, [[1.0, 1, NAN]]).tolist() == [[1, 1, 1]]
     assert em.denoise(model, [[-2.5, 1, 1]]).tolist() == [[-2.5, -1, -1]]
+
+
+def test_an_executor_gives_the_same_rows():
+    model, rows = random_rbm(30, 20, 0), with_gaps((5, 30), 0.5, 1)
+    options = {"output": "draws", "method": "mcmc", "budget": 0.01, "seed": 0}
+    with ThreadPoolExecutor(2) as executor:
+        found = em.complete(model, rows, executor=executor, **options)
+    assert np.array_equal(found, em.complete(model, rows, **options))

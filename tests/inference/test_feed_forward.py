@@ -52,3 +52,11 @@ def test_what_no_network_can_hold_is_refused():
         em.feed_forward(em.hopfield(3))
     with pytest.raises(ValueError, match="one kind in a layer"):
         em.feed_forward(em.Model(em.Coupling(v, h), em.Coupling(v, em.Spin("g", 1, hidden=True))))
+
+
+def test_a_belief_network_gives_its_recognition_weights_and_then_its_top():
+    model = randomised(em.dbm(5, 4, 3).directed(keep_top=True))
+    first, top = em.feed_forward(model)
+    (name,) = (n for n, x in model.recognition.parameters.items() if x.ndim == 2)
+    assert np.array_equal(first.weight, model.parameters[name])
+    assert np.array_equal(top.weight, model.parameters["h1-h2.weight"])
