@@ -53,8 +53,8 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMix
 
     It takes the arguments of `sklearn.neural_network.BernoulliRBM`. With `solver="pcd"` it runs
     that algorithm: `n_iter` passes of PCD-1 with `batch_size` rows and chains at `learning_rate`.
-    Rows are shuffled, and the rate falls to 0 over the last fifth. `solver="auto"` ignores those
-    three and uses the defaults of `em.fit`, which take longer and learn a better density.
+    Rows are shuffled, and the rate has that mean but falls to 0 over the last fifth.
+    `solver="auto"` ignores those three and uses the defaults of `em.fit`, which take longer.
 
     Values between 0 and 1 are probabilities. A column that leaves that range in the first data
     seen is mapped onto it, as (x − `data_min_`) / `data_range_`.
@@ -145,7 +145,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMix
         for epoch in range(self.n_iter):
             began, order = time.perf_counter(), self._rng.permutation(X.shape[0])
             left = 1 - (epoch + np.arange(n_batches) / n_batches) / self.n_iter
-            rates = self.learning_rate * np.minimum(left / _SETTLING, 1)
+            rates = self.learning_rate * np.minimum(left / _SETTLING, 1) / (1 - _SETTLING / 2)
             for first in range(0, len(order), n_rows):
                 rows = self._visible(X[order[first : first + n_rows]], clip=True)
                 self._pair.update(rows, rates[first // size :][: n_rows // size], size, self._rng)
