@@ -32,8 +32,9 @@ def couplings(
     `rows` and `columns` are groups, their names, selections or lists of those. By default they
     are an RBM's visible and hidden units, or else all units. Pairwise tables count by their
     interaction, and a pair with a forbidden state is black. If any unit is categorical, the
-    picture shows strengths: the Frobenius norm of each pair's weights, centred over states.
-    `style` goes to `imshow`.
+    picture shows strengths: the Frobenius norm of each pair's weights, centred over states. A real
+    unit is measured in its standard deviation given the rest, so that two of them show their
+    partial correlation. `style` goes to `imshow`.
 
     >>> import energymodels as em
     >>> s = em.Spin("s", 3)
@@ -57,7 +58,8 @@ def couplings(
         )
     shown = np.unique(layout.group_of[np.concatenate([down, across])])
     signed = not any(layout.groups[index].state_shape for index in shown)
-    weights = _pair_weights(model)
+    spreads = sparse.diags_array(_spreads(model))
+    weights = spreads @ _pair_weights(model) @ spreads
     if signed:
         matrix = weights[layout.first_feature[down]][:, layout.first_feature[across]].toarray()
     else:
@@ -74,6 +76,8 @@ def couplings(
         defaults |= {"vmin": -limit * signed, "vmax": limit}
     image = ax.imshow(matrix, **defaults | style)
     label = "weight" if signed else "strength (norm of the weights)"
+    if any(not layout.groups[index].n_states for index in shown):
+        label += ", real units standardised"
     ax.figure.colorbar(image, ax=ax, shrink=0.8, label=label)
     _mark_units(ax.yaxis, model, down, ax.axhline)
     _mark_units(ax.xaxis, model, across, ax.axvline)
@@ -161,6 +165,15 @@ def _pair_weights(model: Model) -> Any:
     left, right, values = map(np.concatenate, zip(*parts, strict=True))
     half = sparse.csr_array((values, (left, right)), (layout.n_features,) * 2)
     return half + half.T
+
+
+def _spreads(model: Model) -> Array:
+    """For each feature: a real unit's standard deviation given the rest, if it has one, or 1."""
+    layout = model.layout
+    reals, spreads = layout.first_feature[layout.n_states == 0], np.ones(layout.n_features)
+    squares = model.coefficients[reals + 1]
+    spreads[reals[squares < 0]] = (-2 * squares[squares < 0]) ** -0.5
+    return spreads
 
 
 def _slopes(group: Group) -> Array:

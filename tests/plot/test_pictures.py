@@ -76,6 +76,12 @@ def test_couplings_are_second_differences_of_the_energy():
     np.testing.assert_allclose(shown(plot.couplings(model, new())), expected, atol=1e-12)
 
 
+def test_real_units_show_partial_correlations_in_any_units():
+    g = em.Gaussian("g", 2, scale=[1e-3, 20.0])
+    model = em.Model(em.Product(g[0], g[1], weight=25.0))
+    np.testing.assert_allclose(shown(plot.couplings(model, new())), [[0, 0.5], [0.5, 0]])
+
+
 def test_categorical_strengths_ignore_what_is_only_a_bias():
     c, table = em.Categorical("c", 3, states=3), RNG.normal(size=(3, 3))
     biases = np.add.outer([1.0, 5, 2], [3, 0, 9])
