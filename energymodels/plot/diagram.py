@@ -96,9 +96,11 @@ def layers_of(model: Model, graph: "networkx.Graph") -> list[list[Group]]:
 
 def lay_out(model: Model) -> Diagram:
     """Each layer in a row. A wide group shows its first units and its last."""
+    arrows, is_recognised = model.arrows, getattr(model, "recognition", None) is not None
+    model = model.undirected()
     graph, diagram = group_graph(model), Diagram([], [], [], [], [], [])
     layers = layers_of(model, graph)
-    if len(graph) == 1 and (lattice := _lay_out_lattice(model, layers[0][0])):
+    if len(graph) == 1 and not arrows and (lattice := _lay_out_lattice(model, layers[0][0])):
         return lattice
     places: dict[int, Array] = {}
     spans: dict[str, Array] = {}
@@ -106,25 +108,25 @@ def lay_out(model: Model) -> Diagram:
         _place_layer(diagram, model, layer, depth, places, spans)
     shown, centres = np.array(list(places), np.intp), list(places.values())
     names = [model.layout.groups[index].name for index in model.layout.group_of[shown]]
-    arrows = _arrows(model)
     joined = model.polynomial.adjacency[shown][:, shown].toarray()
     for i, j in np.argwhere(np.triu(joined)).tolist():
-        if (names[j], names[i]) in arrows:
+        if (names[j], names[i]) in arrows and names[i] != names[j]:
             i, j = j, i
         # A lone bottom row has its captions beside it, and room for its arcs below.
         downward = centres[i][1] == 0 and len(layers[0]) == 1 < len(layers)
         diagram.edges.append(_edge(centres[i], centres[j], -1 if downward else 1))
-        if (names[i], names[j]) in arrows and names[i] != names[j]:
+        if (names[i], names[j]) in arrows:
             diagram.arrowheads.append(_arrowhead(diagram.edges[-1]))
     for a, b in graph.edges:
         # A band shows that two groups are joined even where the units on show are not.
         if 0 < abs(spans[a][0, 1] - spans[b][0, 1]) < 1.5 * _LAYER_GAP:
             diagram.bands.append(np.concatenate([spans[a], spans[b][::-1]]))
+    if is_recognised and len(layers) > 1:
+        x, top = diagram.bounds()[1][0] + 0.3, (len(layers) - 1) * _LAYER_GAP
+        diagram.edges.append(np.array([[x, 0], [x, top]]))
+        diagram.arrowheads.append(_arrowhead(np.array([[x, 0], [x, top + RADIUS]])))
+        diagram.captions.append(Caption(x + 0.2, top / 2, "recognition\nmodel", "left"))
     return diagram
-
-
-def _arrows(model: Model) -> set[tuple[str, str]]:
-    return set()
 
 
 def _lay_out_lattice(model: Model, group: Group) -> Diagram | None:

@@ -9,7 +9,6 @@ import numpy as np
 
 from energymodels.inference import Estimate, Minimum, Settled
 from energymodels.learning import Fit
-from energymodels.model.family import classify
 from energymodels.model.model import Model
 from energymodels.numerics.arrays import Array, Shape
 from energymodels.numerics.checks import listing
@@ -123,11 +122,13 @@ def _describe(model: Model) -> tuple[str, Element, Element, Element]:
     n_units = sum(group.size for group in model.groups.values())
     summary, overview = _count(n_units, "unit"), element("div")
     if n_units and n_units + sum(term.n_cliques for term in model.terms) <= _MOST_CLIQUES:
-        family = model.polynomial.derived(classify)
+        family = model.classification
         summary = f"{family.name} with {summary} ({family.reason})"
         if len(model.groups) <= _MOST_GROUPS_DRAWN:
             overview.append(diagram_svg(lay_out(model)))
-    groups = ([_name(g.name), _kind(g), _shape(g.shape), role(g)] for g in model.groups.values())
+    groups = (
+        [_name(g.name), _kind(g), _shape(g.shape), _role(model, g)] for g in model.groups.values()
+    )
     overview.append(table(["group", "kind", "shape", "role"], groups, len(model.groups)))
     terms = (
         [
@@ -147,6 +148,11 @@ def _describe(model: Model) -> tuple[str, Element, Element, Element]:
         for noun, columns, rows, count in listings
     )
     return summary, overview, first, second
+
+
+def _role(model: Model, group: Group) -> str:
+    n_known = np.count_nonzero(~np.isnan(model.encoded_evidence.get(group.name, np.nan)))
+    return role(group) + f", {n_known:,} given" * bool(n_known)
 
 
 def _parameters(model: Model) -> Iterator[list[str]]:

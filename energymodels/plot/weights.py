@@ -43,7 +43,7 @@ def couplings(
     [1.0, 0.0, -2.0]
     """
     check_model(model)
-    ax, layout = axes_or_new(ax), model.layout
+    ax, layout, model = axes_or_new(ax), model.layout, model.undirected()
     if rows is None and columns is None:
         sides = [np.flatnonzero(layout.hidden == hidden) for hidden in (False, True)]
         is_rbm = model.family == "rbm" and all(map(len, sides))
@@ -107,7 +107,7 @@ def filters(
     import networkx
 
     check_model(model)
-    groups, count = model.groups, as_count("count", count)
+    groups, count, model = model.groups, as_count("count", count), model.undirected()
     below = select("visible", main_group(groups) if visible is None else visible, groups)
     paths = networkx.shortest_path(group_graph(model), below.group.name)
     if hidden is None:

@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import time
 import zlib
 from collections.abc import Callable
 from typing import Any, Self
@@ -19,42 +18,24 @@ from sklearn.utils import check_scalar, gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import energymodels as em
-from energymodels_sklearn.shared import Array, check_count, draw_seed, train
+from energymodels_sklearn.shared import Array, check_count, draw_seed
+from energymodels_sklearn.steps import Steps, plain_run
 
 __all__ = ["BernoulliRBM"]
 
-# Sparse or scaled rows become dense this many values at a time.
-_CHUNK = 2**21
-# The rate falls to zero over this last share of `fit`, which removes the noise of small batches.
-_SETTLING = 0.2
+# Rows are worked through in chunks of about this many values, which stay in the cache.
+_CHUNK = 2**17
 _MOST_EXACT_UNITS = 20
 _FLOATS = [np.dtype(np.float64), np.dtype(np.float32)]
-
-
-class _View:
-    """A fitted attribute that reads and writes the array that training runs on."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __get__(self, estimator: Any, owner: Any = None) -> Any:
-        if estimator is None:
-            return self
-        check_is_fitted(estimator)
-        array = getattr(estimator._pair, self._name)
-        return array.T if self._name == "weight" else array
-
-    def __set__(self, estimator: Any, values: Any) -> None:
-        self.__get__(estimator)[...] = values
 
 
 class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMixin, BaseEstimator):  # type: ignore[misc]
     """p(v, h) ∝ exp(aᵀv + bᵀh + hᵀWv) over bits, as a transformer and a density estimator.
 
-    It takes the arguments of `sklearn.neural_network.BernoulliRBM`. With `solver="pcd"` it runs
-    that algorithm: `n_iter` passes of PCD-1 with `batch_size` rows and chains at `learning_rate`.
-    Rows are shuffled, and the rate has that mean but falls to 0 over the last fifth.
-    `solver="auto"` ignores those three and uses the defaults of `em.fit`, which take longer.
+    It takes the arguments of `sklearn.neural_network.BernoulliRBM`, and runs `n_iter` passes of
+    centered PCD-1 with `batch_size` rows and chains. A `learning_rate` is the mean rate of plain
+    gradient steps, in batches of 10 by default; with "auto", Adam takes fewer and larger batches.
+    `n_iter=None` leaves the rule, the length and the penalties to `em.fit`.
 
     Values between 0 and 1 are probabilities. A column that leaves that range in the first data
     seen is mapped onto it, as (x − `data_min_`) / `data_range_`.
@@ -68,21 +49,15 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMix
     ((400, 2), True)
     """
 
-    components_ = _View("weight")
-    intercept_visible_ = _View("visible_bias")
-    intercept_hidden_ = _View("hidden_bias")
-    h_samples_ = _View("chains")
-
     def __init__(
         self,
         n_components: int = 256,
         *,
-        learning_rate: float = 0.1,
-        batch_size: int = 10,
-        n_iter: int = 10,
+        learning_rate: float | str = "auto",
+        batch_size: int | str = "auto",
+        n_iter: int | None = 10,
         verbose: int = 0,
         random_state: Any = None,
-        solver: str = "pcd",
     ) -> None:
         self.n_components = n_components
         self.learning_rate = learning_rate
@@ -90,10 +65,9 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMix
         self.n_iter = n_iter
         self.verbose = verbose
         self.random_state = random_state
-        self.solver = solver
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_pair")
+        return hasattr(self, "components_")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -112,23 +86,24 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMix
         if hasattr(fitted, "feature_names_in_"):
             rbm.feature_names_in_ = fitted.feature_names_in_
         rbm._begin(np.zeros(rbm.n_features_in_), np.ones(rbm.n_features_in_))
-        chains = getattr(fitted, "h_samples_", np.zeros((fitted.batch_size, 1)))
-        biases = fitted.intercept_visible_, fitted.intercept_hidden_
-        rbm._pair = em.LayerPair(fitted.components_.T, *biases, len(chains))
-        rbm.h_samples_ = chains
+        rbm._dtype = fitted.components_.dtype
+        for name in ("components_", "intercept_visible_", "intercept_hidden_", "h_samples_"):
+            setattr(rbm, name, np.array(getattr(fitted, name)))
         return rbm
 
     @property
     def model_(self) -> em.Model:
         """The current parameters as `em.rbm`, with the groups "v" and "h"."""
         check_is_fitted(self)
-        return self._pair.model()
+        values = self.intercept_visible_, self.intercept_hidden_, self.components_.T
+        model = em.rbm(*self.components_.T.shape)
+        return model.with_parameters(dict(zip(model.parameters, values, strict=True)))
 
     @property
     def log_partition_(self) -> em.Estimate:
         """log Z with its standard error: the same for every row, until the parameters change."""
-        arrays = self.components_.T, self.intercept_visible_, self.intercept_hidden_
-        stamp = zlib.crc32(b"".join(array.tobytes() for array in arrays))
+        check_is_fitted(self)
+        stamp = zlib.crc32(self._theta().data)
         if (estimate := self._log_z.get(stamp)) is None:
             estimate = em.log_partition(self.model_, seed=self._seed)
             self._log_z.clear()
@@ -137,34 +112,34 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMix
 
     def fit(self, X: Any, y: Any = None) -> Self:
         X = self._start(X)
-        if self.solver == "auto":
-            self._fit_by_defaults(X)
-            return self
-        size, n_batches = self.batch_size, math.ceil(X.shape[0] / self.batch_size)
-        n_rows = max(_CHUNK // (X.shape[1] * size), 1) * size
-        for epoch in range(self.n_iter):
-            began, order = time.perf_counter(), self._rng.permutation(X.shape[0])
-            left = 1 - (epoch + np.arange(n_batches) / n_batches) / self.n_iter
-            rates = self.learning_rate * np.minimum(left / _SETTLING, 1) / (1 - _SETTLING / 2)
-            for first in range(0, len(order), n_rows):
-                rows = self._visible(X[order[first : first + n_rows]], clip=True)
-                self._pair.update(rows, rates[first // size :][: n_rows // size], size, self._rng)
-            if self.verbose:
-                seconds = time.perf_counter() - began
-                print(f"[{type(self).__name__}] Iteration {epoch + 1}, time = {seconds:.2f}s")
-        self._check_finite(self._pair.weight)
+        if self.n_iter == 0:
+            self._start_plainly(X)
+        else:
+            data = self._visible(X, clip=True) if self._is_scaled else X
+            options = plain_run(self.learning_rate, self.batch_size, self.n_iter, X.shape[0])
+            model = em.rbm(X.shape[1], self.n_components)
+            self._steps.fit(model, data, None, verbose=self.verbose, seed=self._rng, **options)
+            self._take_results()
         return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """One step of PCD-1 at `learning_rate`, with all of X as its batch."""
-        X = self._read(X) if self.__sklearn_is_fitted__() else self._start(X)
-        self._pair.update(self._visible(X, clip=True), self.learning_rate, X.shape[0], self._rng)
-        self._check_finite(self._pair.hidden_bias)
+        """One plain step at `learning_rate`, or at 0.1 for "auto", with all of X as its batch."""
+        if not self.__sklearn_is_fitted__():
+            self._start_plainly(self._start(X))
+        rows = self._visible(self._read(X), clip=True)
+        if self._steps.holds(self._theta(), len(rows)):
+            self._steps.step(rows, self.learning_rate)
+        else:
+            start = np.hstack([self._draw_visible(self.h_samples_), self.h_samples_])
+            self._steps.begin(
+                self.model_, rows, start, self.learning_rate, verbose=0, seed=self._rng
+            )
+        self._take_results()
         return self
 
     def transform(self, X: Any) -> Array:
         """p(h = 1 | v) for each row."""
-        return self._by_chunks(X, lambda rows: self._pair.upward(self._visible(rows)))
+        return self._by_chunks(X, lambda rows: _sigmoid(self._fields(self._visible(rows))))
 
     def score_samples(self, X: Any) -> Array:
         """log p(v) = −F(v) − log Z in nats for each row.
@@ -173,11 +148,10 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMix
         """
 
         def minus_free_energy(rows: Any) -> Array:
-            visible = self._visible(rows, clip=True).astype(np.float32)
-            fields = self._pair.upward(visible, means=False)
+            visible = self._visible(rows, clip=True).astype(float, copy=False)
+            fields = self._fields(visible)
             softplus = np.maximum(fields, 0) + np.log1p(np.exp(-np.minimum(np.abs(fields), 50)))
-            own = (visible * self._pair.visible_bias).sum(axis=1, dtype=float)
-            return np.asarray(own + softplus.sum(axis=1, dtype=float))
+            return np.asarray(visible @ self.intercept_visible_ + softplus.sum(axis=1))
 
         return self._by_chunks(X, minus_free_energy) - float(self.log_partition_)
 
@@ -188,11 +162,8 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMix
     def gibbs(self, v: Any) -> Array:
         """Visible bits after one sweep from `v`, which is one row or many on the scale of bits."""
         check_is_fitted(self)
-        rows = np.atleast_2d(v.toarray() if sparse.issparse(v) else v)
-        means = self._pair.upward(rows.astype(np.float32))
-        hidden = self._rng.random(means.shape, np.float32) < means
-        means = special.expit(hidden @ self.components_ + self.intercept_visible_)
-        return np.reshape(self._rng.random(means.shape, np.float32) < means, np.shape(v))
+        means = _sigmoid(self._fields(_dense(v).astype(float)))
+        return self._draw_visible(self._rng.random(means.shape) < means)
 
     def sample(self, n_samples: int = 1, *, n_sweeps: int = 2000) -> Array:
         """Independent rows of bits: exact if a layer is small, and otherwise from anneals."""
@@ -208,13 +179,15 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMix
         return len(self.intercept_hidden_)
 
     def _start(self, X: Any) -> Any:
-        """Check everything, and begin near the model of independent bits."""
-        for name, least in [("n_components", 1), ("batch_size", 1), ("n_iter", 0)]:
-            check_count(self, name, least)
-        rate = {"min_val": 0, "max_val": math.inf, "include_boundaries": "neither"}
-        check_scalar(self.learning_rate, "learning_rate", numbers.Real, **rate)
-        if self.solver not in ("pcd", "auto"):
-            raise ValueError(f"solver is {self.solver!r}; expected 'pcd' or 'auto'")
+        """Check the parameters and the data, and forget any earlier fit."""
+        check_count(self, "n_components", 1)
+        check_count(self, "batch_size", 1, "auto")
+        check_count(self, "n_iter", 0, None)
+        if self.learning_rate != "auto":
+            rate = {"min_val": 0, "max_val": math.inf, "include_boundaries": "neither"}
+            check_scalar(self.learning_rate, "learning_rate", numbers.Real, **rate)
+        if self.__sklearn_is_fitted__():
+            del self.components_
         X = validate_data(self, X, accept_sparse="csr")
         low, high = np.zeros(X.shape[1]), np.ones(X.shape[1])
         if X.min() < 0 or X.max() > 1:
@@ -222,10 +195,9 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMix
             is_inside = (low >= 0) & (high <= 1)
             low, high = np.where(is_inside, 0, low), np.where(is_inside, 1, high)
         self._begin(low, high)
-        means = (np.ravel(X.mean(axis=0, dtype=float)) - low) / self.data_range_
-        smoothed = (means.clip(0, 1) * X.shape[0] + 0.5) / (X.shape[0] + 1)
-        weight = 0.01 * self._rng.standard_normal((X.shape[1], self.n_components), np.float32)
-        self._pair = em.LayerPair(weight, special.logit(smoothed), 0, self.batch_size)
+        self._dtype: Any = np.float32 if X.dtype == np.float32 else np.float64
+        n_chains = 10 if self.batch_size == "auto" else int(self.batch_size)
+        self.h_samples_ = np.zeros((n_chains, self.n_components), self._dtype)
         return X
 
     def _begin(self, low: Array, high: Array) -> None:
@@ -233,16 +205,41 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMix
         self._is_scaled = bool(low.any() or (high != 1).any())
         self._seed = draw_seed(self.random_state)
         self._rng = np.random.default_rng(self._seed)
+        self._steps = Steps()
         self._log_z: dict[int, em.Estimate] = {}
 
-    def _fit_by_defaults(self, X: Any) -> None:
-        data = self._visible(X, clip=True) if self._is_scaled else X
-        model = em.rbm(X.shape[1], self.n_components)
-        values = train(model, data, self.verbose, seed=self._rng).model.parameters
-        self.components_ = values["v-h.weight"].T
-        self.intercept_visible_, self.intercept_hidden_ = values["v.bias"], values["h.bias"]
-        rows = X[self._rng.integers(X.shape[0], size=self.batch_size)]
-        self.h_samples_ = self._pair.upward(self._visible(rows, clip=True)) > 0.5
+    def _start_plainly(self, X: Any) -> None:
+        """Small weights, under the biases of independent bits."""
+        means = (np.ravel(X.mean(axis=0, dtype=float)) - self.data_min_) / self.data_range_
+        biases = special.logit((means.clip(0, 1) * X.shape[0] + 0.5) / (X.shape[0] + 1))
+        weights = self._rng.normal(0, 0.01, X.shape[1] * self.n_components)
+        self._set_theta(np.concatenate([biases, np.zeros(self.n_components), weights]))
+
+    def _take_results(self) -> None:
+        self._set_theta(self._steps.theta)
+        if len(self._steps.chains):
+            self.h_samples_ = self._steps.chains[:, self.n_features_in_ :].astype(self._dtype)
+
+    def _set_theta(self, theta: Array) -> None:
+        n_visible, n_hidden = self.n_features_in_, self.h_samples_.shape[1]
+        values = theta.astype(self._dtype)
+        self.intercept_visible_ = values[:n_visible]
+        self.intercept_hidden_ = values[n_visible : n_visible + n_hidden]
+        self.components_ = values[n_visible + n_hidden :].reshape(n_visible, n_hidden).T
+
+    def _theta(self) -> Array:
+        """The attributes as they stand, which a user may have changed, in the model's order."""
+        biases = self.intercept_visible_, self.intercept_hidden_
+        return np.concatenate([*biases, self.components_.T.ravel()])
+
+    def _fields(self, visible: Array) -> Array:
+        fields: Array = visible @ self.components_.T.astype(visible.dtype, copy=False)
+        fields += self.intercept_hidden_
+        return fields
+
+    def _draw_visible(self, hidden: Array) -> Array:
+        means = _sigmoid(hidden @ self.components_.astype(float) + self.intercept_visible_)
+        return self._rng.random(means.shape) < means
 
     def _read(self, X: Any) -> Any:
         """`validate_data` takes longer than a small batch does, so plain arrays go round it."""
@@ -255,7 +252,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMix
 
     def _by_chunks(self, X: Any, compute: Callable[[Any], Array]) -> Array:
         X = self._read(X)
-        n_rows = max(_CHUNK // max(self._pair.weight.shape), 1)
+        n_rows = max(_CHUNK // max(self.components_.shape), 256)
         first = compute(X[:n_rows])
         if len(first) == X.shape[0]:
             return first
@@ -272,12 +269,13 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMix
         rows = rows.astype(dtype, copy=False)
         return rows.clip(0, 1) if clip else rows
 
-    def _check_finite(self, values: Array) -> None:
-        if not np.isfinite(values).all():
-            del self._pair
-            raise em.DivergenceError(
-                f"training diverged with learning_rate={self.learning_rate!r}; lower it"
-            )
+
+def _sigmoid(fields: Array) -> Array:
+    """In place. NumPy's exp is vectorised, and several times as fast as SciPy's expit."""
+    np.negative(np.maximum(fields, -80, out=fields), out=fields)
+    np.exp(fields, out=fields)
+    fields += 1
+    return np.reciprocal(fields, out=fields)
 
 
 def _dense(X: Any) -> Array:

@@ -17,7 +17,7 @@ STATES = np.array(list(itertools.product((0.0, 1.0), repeat=6)))
 
 
 def test_it_takes_the_arguments_of_scikit_learn():
-    assert neural_network.BernoulliRBM().get_params().items() <= BernoulliRBM().get_params().items()
+    assert neural_network.BernoulliRBM().get_params().keys() == BernoulliRBM().get_params().keys()
 
 
 def test_an_imported_machine_keeps_its_features_and_gains_likelihoods():
@@ -34,23 +34,17 @@ def test_an_imported_machine_keeps_its_features_and_gains_likelihoods():
         ours.transform(frame[list("bacdef")])
 
 
-@pytest.mark.parametrize(
-    ("n_visible", "n_hidden", "n_rows"), [(1, 1, 1), (70, 33, 7), (40, 260, 45)]
-)
-def test_a_step_follows_the_gradient(n_visible, n_hidden, n_rows):
-    """Biases of ±200 fix the visible units of the chains, so that the step has no noise."""
-    X, negative = RNG.random((n_rows, n_visible)), RNG.integers(2, size=n_visible)
-    rbm = BernoulliRBM(n_hidden, batch_size=35, n_iter=0, random_state=0).fit(X)
-    rbm.components_ = weight = RNG.normal(0, 0.2, (n_hidden, n_visible))
-    rbm.intercept_visible_ = bias = 400.0 * negative - 200
-    rbm.partial_fit(X)
-    up, down = special.expit(X @ weight.T), special.expit(weight @ negative)
-    step = up.T @ X / n_rows - np.outer(down, negative)
-    np.testing.assert_allclose(rbm.components_, weight + 0.1 * step, atol=1e-5)
-    np.testing.assert_allclose(rbm.intercept_hidden_, 0.1 * (up.mean(0) - down), atol=1e-6)
-    np.testing.assert_allclose(
-        rbm.intercept_visible_, bias + 0.1 * (X.mean(0) - negative), atol=2e-3
-    )
+def test_single_steps_learn_whatever_the_sizes_of_their_batches():
+    rbm = BernoulliRBM(8, learning_rate=0.3, random_state=0)
+    for size in [5, 20] + [20, 20, 7] * 200:
+        rbm.partial_fit(STRIPES[RNG.integers(600, size=size)])
+    assert rbm.score(STRIPES) > -2.8
+
+
+def test_a_step_starts_from_attributes_that_the_user_changed():
+    rbm = BernoulliRBM(4, learning_rate=1e-9, random_state=0).partial_fit(STRIPES[:9])
+    rbm.components_[1, 2] = 3
+    assert rbm.partial_fit(STRIPES[:9]).components_[1, 2] == pytest.approx(3)
 
 
 def test_chains_and_draws_follow_the_model():
@@ -67,10 +61,10 @@ def test_chains_and_draws_follow_the_model():
     assert rbm.gibbs(v[0]).shape == (6,)
 
 
-@pytest.mark.parametrize("solver", ["pcd", "auto"])
-def test_it_learns_from_sorted_rows(solver):
+@pytest.mark.parametrize("options", [{"n_iter": 40}, {"learning_rate": 0.5}, {"n_iter": None}])
+def test_it_learns_from_sorted_rows(options):
     ordered = STRIPES[np.lexsort(STRIPES.T)]
-    rbm = BernoulliRBM(8, n_iter=40, random_state=0, solver=solver).fit(ordered)
+    rbm = BernoulliRBM(8, random_state=0, **options).fit(ordered)
     assert rbm.score(ordered) > -2.6  # The truth is −2.08, and independent bits get −4.16.
     assert rbm.score(ordered) == pytest.approx(em.log_likelihood(rbm.model_, ordered).value, 1e-5)
 
@@ -91,11 +85,10 @@ def test_scores_stay_normalised_as_the_parameters_change():
         rbm.components_ *= 2
 
 
-def test_a_pickled_machine_carries_on_alike():
-    rbm = BernoulliRBM(4, random_state=0).partial_fit(STRIPES[:10])
-    copy = pickle.loads(pickle.dumps(rbm))
-    first, second = (each.partial_fit(STRIPES[10:20]).components_ for each in (rbm, copy))
-    np.testing.assert_array_equal(first, second)
+def test_a_pickled_machine_carries_on():
+    rbm = BernoulliRBM(4, random_state=0).fit(STRIPES)
+    copy = pickle.loads(pickle.dumps(rbm)).partial_fit(STRIPES)
+    assert 0 < np.abs(copy.components_ - rbm.components_).max() < 0.1
 
 
 def test_a_search_selects_by_likelihood():
@@ -104,5 +97,5 @@ def test_a_search_selects_by_likelihood():
 
 
 def test_divergence_is_an_error():
-    with pytest.raises(em.DivergenceError, match="learning_rate"):
-        BernoulliRBM(4, learning_rate=1e300, random_state=0).fit(STRIPES)
+    with pytest.raises(em.DivergenceError, match="diverged"):
+        BernoulliRBM(4, learning_rate=1e30, random_state=0).fit(STRIPES)

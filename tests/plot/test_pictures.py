@@ -125,6 +125,16 @@ def test_the_architecture_has_the_edges_of_the_graph():
     assert counts == [10, 7, 6]
 
 
+def test_arrows_point_from_parents_to_children():
+    model = random_weights(em.dbm(3, 2, 2))
+    dbn = model.directed(keep_top=True)
+    *arrows, recognition = plot.architecture(dbn, new()).collections[2].get_paths()
+    assert len(arrows) == 6
+    assert all(path.vertices[0, 1] < path.vertices[1:3, 1].mean() < 1 for path in arrows)
+    assert recognition.vertices[0, 1] > recognition.vertices[1, 1]
+    np.testing.assert_array_equal(*(shown(plot.couplings(m, new())) for m in (dbn, model)))
+
+
 def test_the_factor_graph_links_each_clique_to_its_units():
     s = em.Spin("s", 4)
     model = em.Model(em.Product(s[0], s[1], s[3]), em.Product(s[1], s[2]), em.Table(s[2], s[1]))
