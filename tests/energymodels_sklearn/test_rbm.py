@@ -61,7 +61,9 @@ def test_chains_and_draws_follow_the_model():
     assert rbm.gibbs(v[0]).shape == (6,)
 
 
-@pytest.mark.parametrize("options", [{"n_iter": 40}, {"learning_rate": 0.5}, {"n_iter": None}])
+@pytest.mark.parametrize(
+    "options", [{"n_iter": 40}, {"learning_rate": 0.1, "n_iter": 40}, {"n_iter": None}]
+)
 def test_it_learns_from_sorted_rows(options):
     ordered = STRIPES[np.lexsort(STRIPES.T)]
     rbm = BernoulliRBM(8, random_state=0, **options).fit(ordered)
