@@ -27,7 +27,9 @@ GAPS = np.where(np.arange(20) < 5, np.nan, ROWS)
 
 
 def draws(model, n_chains, sampler, **options):
-    return lambda **where: em.sample(model, 30, n_chains=n_chains, sampler=sampler, seed=0, **options, **where).chain_means["s"]
+    return lambda **where: em.sample(
+        model, 30, n_chains=n_chains, sampler=sampler, seed=0, **options, **where
+    ).chain_means["s"]
 
 
 VERBS = {
@@ -38,7 +40,9 @@ VERBS = {
     "log_partition": lambda **where: em.log_partition(CUSTOM, n_steps=200, seed=0, **where).value,
     "minimize": lambda **where: em.minimize(CUSTOM, n_sweeps=100, seed=0, **where).state["s"],
     "free_energy": lambda **where: em.free_energy(RBM, GAPS, **where),
-    "log_likelihood": lambda **where: em.log_likelihood(RBM, GAPS, per_row=True, seed=0, **where).value,
+    "log_likelihood": lambda **where: (
+        em.log_likelihood(RBM, GAPS, per_row=True, seed=0, **where).value
+    ),
     "encode": lambda **where: em.encode(RBM, GAPS, seed=0, **where),
     "complete": lambda **where: em.complete(RBM, GAPS, seed=0, **where),
 }
@@ -100,7 +104,9 @@ def test_any_executor_will_do_and_errors_come_back():
         assert np.array_equal(VERBS["tiles"](executor=threads), VERBS["tiles"]())
         with pytest.raises(em.FormulaError, match="is NaN"):
             model = em.Model(broken(em.Sum(s)))
-            em.sample(model, n_chains=70, sampler=em.Gibbs(), init={"s": [1] * 40}, executor=threads)
+            em.sample(
+                model, n_chains=70, sampler=em.Gibbs(), init={"s": [1] * 40}, executor=threads
+            )
 
 
 def test_a_client_is_not_an_executor(client):
