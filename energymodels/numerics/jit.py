@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -68,7 +69,8 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        stamp = (self._impl.locator.get_source_stamp(), _source_stamp(), numba.config.BOUNDSCHECK)
+        sources = _source_stamp(Path(function.__code__.co_filename))
+        stamp = (self._impl.locator.get_source_stamp(), sources, numba.config.BOUNDSCHECK)
         self._cache_file = caching.IndexDataCacheFile(
             self._cache_path, self._impl.filename_base, stamp
         )
@@ -85,16 +87,20 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
 
 
 def _attach_cache(compiled: Any, function: Callable[..., Any]) -> None:
-    with contextlib.suppress(RuntimeError):  # numba found no folder that it can write to.
+    # numba found no folder that it can write to, or the function has no file.
+    with contextlib.suppress(RuntimeError, OSError):
         compiled._cache = _Cache(function)
 
 
 @functools.cache
-def _source_stamp() -> str:
-    """A digest of the files whose functions and constants kernels compile in."""
-    package = Path(__file__).parent.parent
-    paths = sorted([*package.glob("numerics/*.py"), *package.glob("**/_*_kernels.py")])
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
+def _source_stamp(path: Path) -> str:
+    """A digest of a file, and of the kernel code that it imports, however indirectly."""
+    source, root = path.read_bytes(), Path(__file__).parents[2]
+    modules = re.findall(
+        rb"^from (energymodels\.(?:numerics\.\w+|\S+_kernels)) import", source, re.M
+    )
+    stamps = (_source_stamp(root / f"{name.decode().replace('.', '/')}.py") for name in modules)
+    return hashlib.sha256(source + "".join(stamps).encode()).hexdigest()
 
 
 @functools.cache

@@ -23,6 +23,7 @@ GLASS = em.Model(em.Coupling(s, s, half + half.T))
 CUSTOM = GLASS + crowding(em.Sum(s), weight=0.5)
 RBM = em.rbm(20, 6).with_parameters({"v-h.weight": rng.normal(size=(20, 6))})
 ROWS = rng.integers(2, size=(300, 20)).astype(float)
+MANY = rng.integers(2, size=(170_000, 20), dtype=np.uint8)  # More than one batch.
 GAPS = np.where(np.arange(20) < 5, np.nan, ROWS)
 
 
@@ -40,9 +41,7 @@ VERBS = {
     "log_partition": lambda **where: em.log_partition(CUSTOM, n_steps=200, seed=0, **where).value,
     "minimize": lambda **where: em.minimize(CUSTOM, n_sweeps=100, seed=0, **where).state["s"],
     "free_energy": lambda **where: em.free_energy(RBM, GAPS, **where),
-    "log_likelihood": lambda **where: (
-        em.log_likelihood(RBM, GAPS, per_row=True, seed=0, **where).value
-    ),
+    "log_likelihood": lambda **where: em.log_likelihood(RBM, MANY, seed=0, **where).value,
     "encode": lambda **where: em.encode(RBM, GAPS, seed=0, **where),
     "complete": lambda **where: em.complete(RBM, GAPS, seed=0, **where),
 }
@@ -63,7 +62,7 @@ class Watched(Executor):
 
 @pytest.fixture(autouse=True)
 def small_tasks(monkeypatch):
-    monkeypatch.setattr(remote, "_LEAST_CYCLES", 3e5)
+    monkeypatch.setattr(remote, "_LEAST_CYCLES", 5e4)
     monkeypatch.setattr(remote, "_CYCLES_PER_BYTE", 0)
 
 
