@@ -16,7 +16,7 @@ from energymodels.terms import Calls
 
 __all__ = ["OpenCalls", "Run", "Tabulated"]
 
-_SECONDS_PER_CALL, _SECONDS_PER_ADDEND, _SECONDS_PER_RUN = 2e-8, 1e-9, 2e-4
+_SECONDS_PER_CALL, _SECONDS_PER_ADDEND, _SECONDS_PER_RUN = 1.5e-8, 4e-10, 2e-4
 # What a clique reads: no free unit, only free units, or both kinds.
 _SETTLED, _SHARED, _MIXED = range(3)
 
@@ -48,7 +48,7 @@ class Run(NamedTuple):
         used = shares.any(axis=1)
         features, shares = features[used], shares[used]
         moments[place] -= (self.calls.energies(features, operands)[0] * shares).sum()
-        slopes = self.calls.gradient(features, operands, shares, np.ones(len(operands), bool))
+        slopes = self.calls.gradient(features, operands, shares, functions.learned)
         moments[functions.operands] -= coefficients[place] * slopes
 
 

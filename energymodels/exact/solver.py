@@ -74,7 +74,7 @@ class Solver:
     def moments(self) -> Array:
         """∂ log Z / ∂ coefficients, as (row, coefficient): the mean of each feature and each
         product of the polynomial, the expected number of cliques that read each table cell, and
-        the slopes in its functions' multipliers and operands.
+        the slopes in its functions' multipliers and learned operands.
         """
         polynomial, known = self._target.model.polynomial, ~np.isnan(self._target.known)
         log_z, moments = self._solve(polynomial.n_coefficients)

@@ -41,7 +41,7 @@ def truth_of(target: Target, row: int = 0) -> Truth:
     """The exact distribution in closed form if it has one, and otherwise by quadrature."""
     layout = target.model.layout
     is_normal = layout.is_gaussian.copy()
-    for term in target.model.terms:
+    for term in target.model.joint().terms:
         for selection in () if isinstance(term, Coupling | Product | Table) else term.selections:
             is_normal[layout.units[selection.group.name]][selection.units] = False
     is_closed = is_normal[target.free[row] & (layout.n_states == 0)].all()

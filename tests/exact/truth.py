@@ -47,8 +47,7 @@ def modes(truth):
 def true_log_z(truth):
     allowed = truth.probabilities > 0
     log_weights = -truth.oracle.beta * truth.oracle.energy(modes(truth)[allowed])
-    volumes = np.linalg.slogdet(np.sqrt(2 * np.pi) * truth.roots[allowed])[1]
-    return logsumexp(log_weights + volumes)
+    return logsumexp(log_weights + truth.log_volumes[allowed])
 
 
 def true_moments(model, truth):
