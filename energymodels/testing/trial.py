@@ -13,7 +13,7 @@ from energymodels.testing.comparison import MANY_CHAINS
 from energymodels.testing.judgement import judge
 from energymodels.testing.report import Check
 from energymodels.testing.transitions import MatrixOf, Transitions, transitions_of
-from energymodels.testing.truth import as_state
+from energymodels.testing.truth import Truth, as_state
 
 __all__ = ["Trial"]
 
@@ -41,9 +41,10 @@ class Trial:
         n_chains: int,
         n_steps: int,
         rng: np.random.Generator,
+        truths: list[Truth] | None = None,
     ) -> None:
         self._sampler, self._model, self._beta = sampler, target.model, target.beta
-        self.truths = [truth_of(target, row) for row in range(len(target.known))]
+        self.truths = truths or [truth_of(target, row) for row in range(len(target.known))]
         n_rows = len(self.truths)
         self._level, self._n_steps = level / n_rows, n_steps
         # For each row.
