@@ -20,6 +20,7 @@ from energymodels.cli import (
     score,
     verify,
 )
+from energymodels.cli.cluster import executor_at
 from energymodels.cli.errors import describe
 from energymodels.cli.output import Exit, remark
 from energymodels.engine import threads
@@ -51,7 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         limit = contextlib.nullcontext() if options.threads is None else threads(options.threads)
-        with warnings.catch_warnings(), limit:
+        with warnings.catch_warnings(), limit, executor_at(options.scheduler) as options.executor:
             warnings.showwarning = lambda message, *details: remark(str(message))
             code: int = _COMMANDS[options.command].run(options) or Exit.DONE
         sys.stdout.flush()
@@ -74,6 +75,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser("energymodels", description="Energy-based models on graphs.")
+    parser.set_defaults(scheduler=None)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     for name, module in _COMMANDS.items():
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)

@@ -3,7 +3,8 @@
 import argparse
 
 from energymodels.cli import inputs
-from energymodels.cli.output import check_output, destination, remark, report
+from energymodels.cli.cluster import add_scheduler
+from energymodels.cli.output import check_output, destination, file_or_none, remark, report
 from energymodels.inference.completion import complete
 from energymodels.io.data.formats import format_of, split_member
 
@@ -14,10 +15,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     inputs.add_model(parser)
     inputs.add_data(parser)
-    add("-o", "--output", metavar="FILE", help="in the data's format (default: standard output)")
+    add(
+        "-o",
+        "--output",
+        type=file_or_none,
+        metavar="FILE",
+        help="in the data's format (default: standard output)",
+    )
     add("--draw", action="store_true", help="fill in a random draw, and not the best guesses")
     add("--method", choices=["auto", "exact", "mcmc"], default="auto")
     add("--budget", type=float, default=4.0, metavar="SECONDS", help="of one core (default: 4)")
+    add_scheduler(parser)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -32,6 +40,7 @@ def run(options: argparse.Namespace) -> None:
         method=options.method,
         budget=options.budget,
         seed=options.seed,
+        executor=options.executor,
     )
     with destination(options.output) as file:
         n_filled = source.write_completed(

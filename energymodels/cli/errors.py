@@ -8,12 +8,8 @@ from energymodels.registry import SAMPLERS
 
 __all__ = ["describe"]
 
-_PACKAGES = {
-    "sklearn": "scikit-learn",
-    "Bio": "biopython",
-    "matplotlib": "matplotlib",
-    "pyarrow": "pyarrow",
-}
+_PACKAGES = {name: name for name in ("distributed", "matplotlib", "pyarrow")}
+_PACKAGES |= {"sklearn": "scikit-learn", "Bio": "biopython"}
 # The library's advice is in Python, and a command takes it as options.
 _AS_OPTIONS = {
     r"\bmethod='(\w+)'": r"--method \1",

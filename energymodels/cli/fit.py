@@ -103,7 +103,7 @@ def _open(options: argparse.Namespace) -> tuple[Source, Model]:
         )
     opened = inputs.open_model(options.model)
     source = inputs.open_source(options.data, options, opened.form)
-    source.check_units(opened.model, opened.form)
+    source.check_against(opened.model, opened.form)
     return source, opened.model
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from energymodels.cli.cluster import add_scheduler
 from energymodels.cli.output import report
 from energymodels.exact.factors import state_numbers
 from energymodels.inference import Estimate, log_partition, marginals
@@ -47,13 +48,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="of one core, for PR and MAR by mcmc (default: %(default)g)",
     )
+    add_scheduler(parser)
 
 
 def run(options: argparse.Namespace) -> None:
     model = read_uai(options.model)
     given = read_evidence(options.evidence, model) if options.evidence else {}
     lines = _TASKS[options.task](
-        model, options.budget, given=given, method=options.method, seed=options.seed
+        model,
+        options.budget,
+        given=given,
+        method=options.method,
+        seed=options.seed,
+        executor=options.executor,
     )
     # As in the evidence file, several cases are counted first.
     count = [str(len(lines))] * (len(lines) > 1)

@@ -1,6 +1,7 @@
 """The models and data that commands read, and the options that say how."""
 
 import argparse
+import os
 import re
 from typing import Any, NamedTuple
 
@@ -86,13 +87,16 @@ def add_column_options(parser: argparse.ArgumentParser) -> None:
 
 
 def is_saved_model(path: str) -> bool:
-    if suffix_of(path) == ".em" or format_of(path) != "text":
+    # Looking into a pipe would use up its first bytes.
+    if suffix_of(path) == ".em" or format_of(path) != "text" or not os.path.isfile(path):
         return suffix_of(path) == ".em"
     with open(path, "rb") as file:
         return file.read(4) == b"PK\3\4"  # A zip archive, even one that was cut short.
 
 
 def open_model(path: str) -> Opened:
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise ValueError(f"{path} is not a regular file, which a model must be")
     if is_saved_model(path):
         return Opened(load(path), "saved", read_notes(path))
     if suffix_of(path) == ".toml":
@@ -112,11 +116,11 @@ def open_source(path: str, options: argparse.Namespace, form: Form | None = None
     """Data, in which whatever was missing in training is missing too."""
     missing = options.missing or (form.missing if form else None)
     reading = Options(options.encoding, options.delimiter, options.decimal, options.header, missing)
-    return open_data(path, reading)
+    return open_data("/dev/stdin" if path == "-" else path, reading)
 
 
 def values_for(source: Source, model: Model, form: Form, **choices: bool) -> dict[str, Any]:
-    source.check_units(model, form)
+    source.check_against(model, form)
     values = source.values(model, **choices)
     remark(*source.take_remarks())
     return values

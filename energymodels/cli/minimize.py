@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from energymodels.cli import inputs
+from energymodels.cli.cluster import add_scheduler
 from energymodels.cli.output import report
 from energymodels.inference.minimize import minimize
 from energymodels.io.uai import read_evidence, units_in_file_order
@@ -20,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seconds", type=float, metavar="N", help="search for this long (default: a few)")
     add("--stop-at", type=float, metavar="ENERGY", help="stop here; a cut is minus the energy")
     add("--method", choices=["auto", "exact", "mcmc"], default="auto")
+    add_scheduler(parser)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -31,6 +33,7 @@ def run(options: argparse.Namespace) -> None:
         seconds=options.seconds,
         stop_at=options.stop_at,
         seed=options.seed,
+        executor=options.executor,
     )
     if energy.ndim:
         raise ValueError(f"{options.evidence} holds {len(energy)} cases; expected one")

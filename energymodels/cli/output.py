@@ -16,7 +16,16 @@ from energymodels.io.atomic import check_replaceable
 from energymodels.io.contents import PathLike, writing
 from energymodels.io.data.formats import split_member
 
-__all__ = ["Exit", "aligned", "check_output", "destination", "remark", "report", "say"]
+__all__ = [
+    "Exit",
+    "aligned",
+    "check_output",
+    "destination",
+    "file_or_none",
+    "remark",
+    "report",
+    "say",
+]
 
 
 class Exit(enum.IntEnum):
@@ -53,6 +62,11 @@ def report(options: argparse.Namespace, facts: Mapping[str, Any], *lines: str) -
 def aligned(pairs: Mapping[str, str]) -> list[str]:
     width = min(max(map(len, pairs), default=0), 30)
     return [f"  {label:<{width}}  {text}" for label, text in pairs.items()]
+
+
+def file_or_none(path: str) -> str | None:
+    """The name "-" stands for standard output."""
+    return None if path == "-" else path
 
 
 def check_output(path: PathLike | None, inputs: Iterable[PathLike | None]) -> None:

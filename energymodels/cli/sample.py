@@ -4,7 +4,8 @@ import argparse
 import math
 
 from energymodels.cli import inputs, settings
-from energymodels.cli.output import check_output, destination, report
+from energymodels.cli.cluster import add_scheduler
+from energymodels.cli.output import check_output, destination, file_or_none, report
 from energymodels.io.data.draws import check_draws_format, columns_of, write_draws
 from energymodels.io.data.source import visible_groups
 from energymodels.numerics.checks import as_count
@@ -22,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "-o",
         "--output",
+        type=file_or_none,
         metavar="FILE",
         help="CSV, TSV, Parquet, npy, npz or FASTA (default: CSV on standard output)",
     )
@@ -36,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SWEEPS",
         help="between a chain's rows (default: 50)",
     )
+    add_scheduler(parser)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -55,6 +58,7 @@ def run(options: argparse.Namespace) -> None:
         given=settings.given_of(options, model),
         beta=options.beta,
         seed=options.seed,
+        executor=options.executor,
     )
     # Neighbouring rows come from different chains.
     rows = {g: samples[g].swapaxes(0, 1).reshape(-1, g.size)[:n_rows] for g in groups}

@@ -3,6 +3,7 @@
 import argparse
 
 from energymodels.cli import inputs
+from energymodels.cli.cluster import add_scheduler
 from energymodels.cli.output import report
 from energymodels.inference import log_likelihood
 from energymodels.sampling.budget import BUDGET
@@ -24,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="of one core (default: %(default)g)",
     )
+    add_scheduler(parser)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -37,6 +39,7 @@ def run(options: argparse.Namespace) -> None:
         tolerance=options.tolerance,
         budget=options.budget,
         seed=options.seed,
+        executor=options.executor,
     )
     facts = {"log_likelihood": score.value, "stderr": score.stderr, "unit": score.unit}
     facts |= {"kind": score.kind, "method": score.method, "rows": source.n_rows}

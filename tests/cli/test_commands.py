@@ -160,6 +160,30 @@ def test_a_marker_of_missing_values_and_a_unit_are_remembered(command):
     assert "is in lb, and the model's is in kg" in command("score", "m.em", "b.csv", code=1)[1]
 
 
+def test_unnamed_columns_cannot_shift(command):
+    Path("a.csv").write_text("0,1\n1,1\n")
+    command("fit", "a.csv", "--hidden", 0, "--epochs", 1, "-o", "m.em")
+    assert command("sample", "m.em", "-n", 1, "--given", "bits=1,0", "-o", "-")[0] == "1,0\n"
+    Path("b.csv").write_text("1,0,1\n")
+    assert "3 columns with no names" in command("score", "m.em", "b.csv", code=1)[1]
+
+
+def test_a_cluster_does_the_work_and_changes_no_result(command):
+    distributed = pytest.importorskip("distributed")
+    lines = [
+        "sample chain.toml --sampler gibbs -n 300",
+        "complete birds.em birds.csv -o a.csv --json",
+        "score birds.em birds.csv",
+        "minimize chain.toml",
+    ]
+    settings = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    with distributed.LocalCluster(n_workers=1, processes=False, **settings) as cluster:
+        for line in lines:
+            remote = command(*line.split(), "--scheduler", cluster.scheduler_address)[0]
+            assert remote == command(*line.split())[0]
+        assert cluster.scheduler.n_tasks
+
+
 def test_ctrl_c_keeps_the_old_model_and_the_same_command_resumes(command, monkeypatch):
     def interrupt(so_far):
         if len(so_far.history["epoch"]) == 3:

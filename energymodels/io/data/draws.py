@@ -97,7 +97,7 @@ def _write_text(file: IO[bytes], columns: list[_Column], form: Form, suffix: str
     if suffix == ".tsv" or (suffix == ".csv" and delimiter not in ",;"):
         delimiter = "\t" if suffix == ".tsv" else ","
     names = delimiter.join(quoted(guarded(as_text(c.name)), delimiter) for c in columns) + "\n"
-    file.write(Text(names * form.has_header, mark="\ufeff" * form.marked).encoded())
+    file.write(Text("" if form.n_unnamed else names, mark="\ufeff" * form.marked).encoded())
     for rows in slices(len(columns[0].x), _CHUNK // len(columns)):
         cells = []
         for _, group, x, style in columns:

@@ -18,7 +18,8 @@ class Form:
 
     styles: Mapping[Hashable, Style] = field(default_factory=dict)
     delimiter: str = ","
-    has_header: bool = True
+    # How many columns there were, if they had no names.
+    n_unnamed: int = 0
     marked: bool = False
     missing: list[str] | None = None
 

@@ -7,8 +7,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from energymodels.io.data.labels import MISSING, NO_NUMBER
-from energymodels.io.data.numerals import is_number
+from energymodels.io.data.numerals import is_number, read_numbers
 
 __all__ = [
     "Record",
@@ -135,9 +137,8 @@ def _is_gap(cell: str) -> bool:
 
 def _is_names(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     """Whether more of a row's cells look like names than like the values below them."""
-    named = [cell.strip() for cell in (row if row[0] else row[1:])]
-    if len(named) > 2 and named == [str(number) for number in range(len(named))]:
-        return True  # As pandas names the columns of an array.
+    if row not in below and _is_series(row, below):
+        return True
     others, votes = [other for other in below if other != row], 0
     for index, cell in enumerate(row[:_MOST_COLUMNS]):
         if _is_gap(cell):
@@ -148,3 +149,16 @@ def _is_names(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
         elif not is_number(cell):
             votes += 1
     return votes > 0
+
+
+def _is_series(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether a row counts evenly, as years, wavelengths and pandas' default names do."""
+
+    def counts(cells: Sequence[str]) -> bool:
+        steps = np.diff(read_numbers(cells[not is_number(cells[0]) :], ".")[0])
+        return len(steps) > 1 and steps[0] != 0 and np.allclose(steps, steps[0], atol=0)
+
+    if not counts(row) or (below and counts(below[0])):
+        return False
+    is_new = not any(a == b for other in below for a, b in zip(row, other, strict=False))
+    return is_new or list(filter(None, row))[:2] == ["0", "1"]

@@ -18,7 +18,7 @@ from energymodels.io.data.form import Form
 from energymodels.io.data.kinds import CellError, Choice
 from energymodels.io.data.labels import MISSING, as_text, guarded, is_formula, tidied
 from energymodels.io.data.matching import encode
-from energymodels.io.data.numerals import MARKS, fits
+from energymodels.io.data.numerals import MARKS, fits, is_number
 from energymodels.io.data.outline import Record
 from energymodels.io.data.source import Options
 from energymodels.io.data.spelling import quoted, spell
@@ -70,10 +70,18 @@ class Sheet(Table):
         return replace(
             super().form(model),
             delimiter=self._delimiter,
-            has_header=self._header is not None,
+            n_unnamed=0 if self._header else self._n_used,
             marked=bool(self._file.mark) or self._file.encoding != "utf-8",
             missing=None if self._options.missing is None else list(self._options.missing),
         )
+
+    def check_against(self, model: Model, form: Form) -> None:
+        if form.n_unnamed and not self._header and self._n_used > form.n_unnamed:
+            raise self.error(
+                f"there are {self._n_used:,} columns with no names, and the model was trained on "
+                f"{form.n_unnamed:,}; give both files the same columns"
+            )
+        super().check_against(model, form)
 
     def write_filled(self, file: IO[bytes], gaps: Sequence[Gaps]) -> None:
         changes: defaultdict[int, dict[int, str]] = defaultdict(dict)
@@ -91,6 +99,11 @@ class Sheet(Table):
         cells = (c.cells[code].strip() for c in self.columns for code in c.words)
         if formulas := [cell for cell in cells if cell.startswith("=") and is_formula(cell)]:
             self.remarks.append(f"copied formulas as they were, such as {formulas[0]!r:.60}")
+
+    @property
+    def _n_used(self) -> int:
+        """A delimiter at the end of each row makes no column."""
+        return len(self.columns) - (self.columns[-1].cells == [""])
 
     def _choose(self, column: Column, kind: str | None) -> Choice:
         choice = super()._choose(column, kind)
@@ -129,6 +142,7 @@ class Sheet(Table):
 
     def _data_rows(self, rows: Iterable[Record]) -> Iterator[list[str]]:
         width, names = len(self._names), self._header and self._header.cells
+        names = None if names and all(map(is_number, filter(None, names))) else names
         # A delimiter at the end of the header makes a last column that rows need not have.
         least = max((i + 1 for i, name in enumerate(self._names) if name != ""), default=1)
         # Rows that are data if more follows, and otherwise totals and footnotes.

@@ -71,8 +71,8 @@ class Source(abc.ABC):
     def form(self, model: Model) -> Form:
         return Form()
 
-    def check_units(self, model: Model, form: Form) -> None:  # noqa: B027
-        """Refuse a column whose numbers have another unit than they had in training."""
+    def check_against(self, model: Model, form: Form) -> None:  # noqa: B027
+        """Refuse columns that would be taken for the training table's, and are not."""
 
     def take_remarks(self) -> list[str]:
         remarks, self.remarks = self.remarks, []

@@ -123,7 +123,7 @@ class Table(Source):
         ordered = sorted((place.position, place.name) for place in places)
         return Form({name: _style(self.columns[position or 0]) for position, name in ordered})
 
-    def check_units(self, model: Model, form: Form) -> None:
+    def check_against(self, model: Model, form: Form) -> None:
         for _, _, name, position in self.places(model, True):
             unit = "" if position is None else self.columns[position].notation.unit
             if unit and (earlier := form.styles.get(name, Style()).unit) not in ("", unit):

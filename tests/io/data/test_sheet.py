@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 
 import energymodels as em
 from energymodels.io import contents
+from energymodels.io.data.formats import open_data
+from energymodels.io.data.source import Options
 from tests.io.data.tables import (
     HEADER,
     MODEL,
@@ -176,6 +178,21 @@ def test_options_settle_what_is_ambiguous(tmp_path):
 def test_columns_with_no_names_match_in_order(content, tmp_path):
     values = em.read_data(saved(tmp_path, content), em.rbm(3, 1))
     np.testing.assert_equal(values, {"v": [[0, 1, 0], [1, np.nan, 1]]})
+
+
+@pytest.mark.parametrize(
+    ("content", "n_rows"),
+    [
+        ("2019,2020,2021\n5,7,8\n3,1,4\n", 2),
+        ("nm,400.5,401,401.5\na,5,7,8\nb,3,1,4\n", 2),
+        ("1,2,3\n4,5,6\n", 2),
+        ("1,2,3\n1,5,3\n", 2),
+        ("0,1,2\n1,1,0\n0,1,2\n", 3),
+        ("5.1,3.5,setosa\n4.9,3,setosa\n", 2),
+    ],
+)
+def test_a_row_of_numbers_is_a_header_only_if_it_counts(content, n_rows, tmp_path):
+    assert open_data(saved(tmp_path, content), Options()).n_rows == n_rows
 
 
 def test_gzip_is_unpacked_within_the_limit(tmp_path):

@@ -1,0 +1,29 @@
+"""Running a command's work on a Dask cluster."""
+
+import argparse
+import contextlib
+from collections.abc import Iterator
+from concurrent.futures import Executor
+
+__all__ = ["add_scheduler", "executor_at"]
+
+_SECONDS_TO_CONNECT = 10
+
+
+def add_scheduler(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--scheduler", metavar="ADDRESS", help="share the work among a Dask scheduler's workers"
+    )
+
+
+@contextlib.contextmanager
+def executor_at(address: str | None) -> Iterator[Executor | None]:
+    if address is None:
+        yield None
+        return
+    from distributed import Client
+
+    if not address:  # Dask would start a cluster of its own.
+        raise ValueError("--scheduler is empty; expected an address such as tcp://HOST:8786")
+    with Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False) as client:
+        yield client.get_executor()
