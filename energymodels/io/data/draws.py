@@ -12,7 +12,7 @@ from energymodels.io.data.formats import format_of
 from energymodels.io.data.labels import as_text, guarded
 from energymodels.io.data.matching import column_names
 from energymodels.io.data.numerals import Style
-from energymodels.io.data.spelling import quoted, spell
+from energymodels.io.data.spelling import needs_quotes, quoted, spell
 from energymodels.numerics.arrays import Array, slices
 from energymodels.units import Group
 
@@ -20,7 +20,7 @@ __all__ = ["check_draws_format", "columns_of", "write_draws"]
 
 # Each group's numbers, as (rows, size).
 Draws = Mapping[Group, Array]
-_CHUNK = 2**20
+_CHUNK = 2**18
 
 
 class _Column(NamedTuple):
@@ -102,6 +102,8 @@ def _write_text(file: IO[bytes], columns: list[_Column], form: Form, suffix: str
         cells = []
         for _, group, x, style in columns:
             texts = spell(group, x[rows], style)
-            safe = {text: quoted(text, delimiter) for text in set(texts)}
-            cells.append(map(safe.__getitem__, texts))
+            if needs_quotes("".join(texts), delimiter):
+                safe = {text: quoted(text, delimiter) for text in set(texts)}
+                texts = [safe[text] for text in texts]
+            cells.append(texts)
         file.write("".join(delimiter.join(row) + "\n" for row in zip(*cells, strict=True)).encode())

@@ -42,4 +42,4 @@ class Form:
 
 def _writes_numbers(style: Style) -> bool:
     is_rounding = style.decimals is None or style.decimals in range(10)
-    return style.mark in tuple(MARKS) and is_rounding and fits(style.text(1234.5), style.mark)
+    return style.mark in tuple(MARKS) and is_rounding and fits(style.texts([1234.5])[0], style.mark)

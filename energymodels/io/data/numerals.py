@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -49,10 +49,17 @@ class Style(NamedTuple):
         values = values if self.signed else np.maximum(values, 0)
         return values if self.decimals is None else np.round(values, self.decimals) + 0.0
 
-    def text(self, value: float) -> str:
-        digits = format(abs(value), ".7g" if self.decimals is None else f"_.{self.decimals}f")
-        digits = digits.replace(".", self.mark).replace("_", self.thousands)
-        return f"{'-' * (value < 0)}{self.prefix}{digits}{self.suffix}"
+    def texts(self, values: Iterable[float]) -> list[str]:
+        form = ".7g" if self.decimals is None else f"{'_' * bool(self.thousands)}.{self.decimals}f"
+        # One text for all, since a million replacements cost more than the formatting does.
+        text = "\n".join(map(f"{{:{form}}}".format, values))
+        lines = text.replace(".", self.mark).replace("_", self.thousands).splitlines()
+        if not self.unit:
+            return lines
+        return [
+            "-" * line.startswith("-") + self.prefix + line.removeprefix("-") + self.suffix
+            for line in lines
+        ]
 
 
 def fits(cell: str, mark: str) -> bool:

@@ -8,15 +8,15 @@ from energymodels.io.data.numerals import Style, decimals_of
 from energymodels.numerics.arrays import Array
 from energymodels.units import Group
 
-__all__ = ["quoted", "spell"]
+__all__ = ["needs_quotes", "quoted", "spell"]
 
 
 def spell(group: Group, x: Array, style: Style) -> list[str]:
     """The cells for a column of a group's numbers. No spreadsheet takes one for a formula."""
     if group.levels is None:
-        return list(map(style.text, style.rounded(x).tolist()))
+        return style.texts(style.rounded(x).tolist())
     texts = [
-        style._replace(decimals=decimals_of(np.array([state], float))).text(state)
+        style._replace(decimals=decimals_of(np.array([state], float))).texts([state])[0]
         if isinstance(state, int | float) and not isinstance(state, bool)
         else guarded(as_text(state))
         for state in states_of(group)
@@ -24,7 +24,10 @@ def spell(group: Group, x: Array, style: Style) -> list[str]:
     return [texts[position] for position in np.searchsorted(group.levels, x).tolist()]
 
 
-def quoted(text: str, delimiter: str, always: bool = False) -> str:
+def needs_quotes(text: str, delimiter: str) -> bool:
     # A spreadsheet may split at a delimiter other than the file's.
-    needs_quotes = always or any(mark in text for mark in f'{delimiter};\t"\r\n')
-    return '"' + text.replace('"', '""') + '"' if needs_quotes else text
+    return any(mark in text for mark in f'{delimiter};\t"\r\n')
+
+
+def quoted(text: str, delimiter: str, always: bool = False) -> str:
+    return '"' + text.replace('"', '""') + '"' if always or needs_quotes(text, delimiter) else text
