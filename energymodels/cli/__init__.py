@@ -20,9 +20,9 @@ from energymodels.cli import (
     score,
     verify,
 )
-from energymodels.cli.cluster import executor_at
 from energymodels.cli.errors import describe
 from energymodels.cli.output import Exit, remark
+from energymodels.cli.placement import executor_at
 from energymodels.engine import threads
 from energymodels.exact import TooCostlyError
 from energymodels.learning import DivergenceError

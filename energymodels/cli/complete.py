@@ -3,8 +3,8 @@
 import argparse
 
 from energymodels.cli import inputs
-from energymodels.cli.cluster import add_scheduler
 from energymodels.cli.output import check_output, destination, file_or_none, remark, report
+from energymodels.cli.placement import add_scheduler
 from energymodels.inference.completion import complete
 from energymodels.io.data.formats import format_of, split_member
 

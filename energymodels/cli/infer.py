@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from energymodels.cli.cluster import add_scheduler
 from energymodels.cli.output import report
+from energymodels.cli.placement import add_scheduler
 from energymodels.exact.factors import state_numbers
 from energymodels.inference import Estimate, log_partition, marginals
 from energymodels.inference.minimize import minimize

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from energymodels.cli import inputs
-from energymodels.cli.cluster import add_scheduler
 from energymodels.cli.output import report
+from energymodels.cli.placement import add_device, add_scheduler
 from energymodels.inference.minimize import minimize
 from energymodels.io.uai import read_evidence, units_in_file_order
 
@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--stop-at", type=float, metavar="ENERGY", help="stop here; a cut is minus the energy")
     add("--method", choices=["auto", "exact", "mcmc"], default="auto")
     add_scheduler(parser)
+    add_device(parser)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -34,6 +35,7 @@ def run(options: argparse.Namespace) -> None:
         stop_at=options.stop_at,
         seed=options.seed,
         executor=options.executor,
+        device=options.device,
     )
     if energy.ndim:
         raise ValueError(f"{options.evidence} holds {len(energy)} cases; expected one")

@@ -4,8 +4,8 @@ import argparse
 import math
 
 from energymodels.cli import inputs, settings
-from energymodels.cli.cluster import add_scheduler
 from energymodels.cli.output import check_output, destination, file_or_none, report
+from energymodels.cli.placement import add_device, add_scheduler
 from energymodels.io.data.draws import check_draws_format, columns_of, write_draws
 from energymodels.io.data.source import visible_groups
 from energymodels.numerics.checks import as_count
@@ -39,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="between a chain's rows (default: 50)",
     )
     add_scheduler(parser)
+    add_device(parser)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -59,6 +60,7 @@ def run(options: argparse.Namespace) -> None:
         beta=options.beta,
         seed=options.seed,
         executor=options.executor,
+        device=options.device,
     )
     # Neighbouring rows come from different chains.
     rows = {g: samples[g].swapaxes(0, 1).reshape(-1, g.size)[:n_rows] for g in groups}

@@ -3,8 +3,8 @@
 import argparse
 
 from energymodels.cli import inputs
-from energymodels.cli.cluster import add_scheduler
 from energymodels.cli.output import report
+from energymodels.cli.placement import add_scheduler
 from energymodels.inference import log_likelihood
 from energymodels.sampling.budget import BUDGET
 

@@ -221,6 +221,8 @@ def test_ctrl_c_keeps_the_old_model_and_the_same_command_resumes(command, monkey
         ("score chain.toml birds.csv", 1, "or list it in --missing"),
         ("fit birds.csv", 2, "required: -o"),
         ("sample birds.em -o birds.em", 1, "is an input too"),
+        ("sample birds.em --device abacus", 1, "'abacus'"),
+        ("minimize chain.toml --device abacus", 1, "'abacus'"),
         ("sample birds.em -o a.npy", 1, "use .npz"),
         ("sample birds.em -n 0 -o birds.csv", 1, "--rows is 0"),
         ("sample birds.em --given =Art=tits -o birds.csv", 1, "did you mean 'tit'"),

@@ -1,13 +1,17 @@
-"""Running a command's work on a Dask cluster."""
+"""Where a command's work runs: on a Dask cluster, or on a device."""
 
 import argparse
 import contextlib
 from collections.abc import Iterator
 from concurrent.futures import Executor
 
-__all__ = ["add_scheduler", "executor_at"]
+__all__ = ["add_device", "add_scheduler", "executor_at"]
 
 _SECONDS_TO_CONNECT = 10
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", default="cpu", metavar="NAME", help="(default: %(default)s)")
 
 
 def add_scheduler(parser: argparse.ArgumentParser) -> None:
