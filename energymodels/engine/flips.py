@@ -12,7 +12,7 @@ from energymodels.engine.plan import Plan
 from energymodels.numerics.arrays import Array, aligned_zeros
 from energymodels.numerics.vectors import WIDTH
 
-__all__ = ["Flips"]
+__all__ = ["Flips", "new_scratch"]
 
 
 class Flips:
@@ -34,13 +34,17 @@ class Flips:
 
     def scratch(self, part: int, n_chains: int) -> FlipScratch:
         if part not in self._scratch:
-            shape = (min(n_chains, BUNDLE), self.matrix.shape[1])
-            self._scratch[part] = FlipScratch(
-                fields=aligned_zeros(shape),
-                changes=aligned_zeros(shape),
-                masks=np.zeros(shape[0] * (shape[1] // MASK_BITS + 1), np.int64),
-                thresholds=aligned_zeros(FLIP_PANEL),
-                steps=aligned_zeros(WIDTH),
-                square=aligned_zeros(2 * WIDTH * WIDTH),
-            )
+            self._scratch[part] = new_scratch(n_chains, self.matrix.shape[1])
         return self._scratch[part]
+
+
+def new_scratch(n_chains: int, stride: int) -> FlipScratch:
+    shape = (min(n_chains, BUNDLE), stride)
+    return FlipScratch(
+        fields=aligned_zeros(shape),
+        changes=aligned_zeros(shape),
+        masks=np.zeros(shape[0] * (stride // MASK_BITS + 1), np.int64),
+        thresholds=aligned_zeros(FLIP_PANEL),
+        steps=aligned_zeros(WIDTH),
+        square=aligned_zeros(2 * WIDTH * WIDTH),
+    )

@@ -2,27 +2,23 @@
 
 import numpy as np
 
-from energymodels.engine._flip_kernels import FLIP_PANEL, FlipScratch, run_flips
-from energymodels.engine._matrix_kernels import MASK_BITS
-from energymodels.engine._sweep_kernels import BUNDLE, Tiles
+from energymodels.engine._flip_kernels import FLIP_PANEL, run_flips
+from energymodels.engine._sweep_kernels import Tiles
 from energymodels.engine.chains import NO_OUTPUTS
+from energymodels.engine.flips import new_scratch
 from energymodels.engine.ordering import LINE
+from energymodels.engine.plan import flip_cycles
 from energymodels.engine.threads import run_sweeps_in_parts
 from energymodels.numerics.arrays import Array, aligned_zeros, round_up
 from energymodels.numerics.streams import new_streams
 from energymodels.numerics.vectors import WIDTH
 from energymodels.units.flips import FLIP_THRESHOLDS
 
-__all__ = ["anneal_matrix", "matrix_cycles"]
+__all__ = ["anneal_matrix"]
 
 _NO_READOUT = np.zeros((0, 3), np.int64)
 _NO_CLAMPS = np.zeros((0, 0), np.float32)
 _NO_SCORES = np.zeros((0, 3, WIDTH))
-
-
-def matrix_cycles(n_units: int) -> float:
-    """Roughly the processor cycles for one chain's sweep, if a quarter of the units flip."""
-    return n_units * (6 + n_units / 100) + 60
 
 
 def anneal_matrix(
@@ -51,19 +47,9 @@ def anneal_matrix(
 
     def run(part: int, chains: slice, sweeps: slice) -> None:
         run_flips(
-            matrix, fields, _NO_READOUT, tiles, NO_OUTPUTS, _scratch(n_chains, stride), threshold,
-            sums, schedule, chains.start, chains.stop, sweeps.start, sweeps.stop,
+            matrix, fields, _NO_READOUT, tiles, NO_OUTPUTS, new_scratch(n_chains, stride),
+            threshold, sums, schedule, chains.start, chains.stop, sweeps.start, sweeps.stop,
         )  # fmt: skip
 
-    run_sweeps_in_parts(run, n_chains, len(schedule), n_chains * matrix_cycles(n_units))
+    run_sweeps_in_parts(run, n_chains, len(schedule), n_chains * flip_cycles(n_units))
     return state[:, :n_units].astype(np.int8)
-
-
-def _scratch(n_chains: int, stride: int) -> FlipScratch:
-    n_rows = min(n_chains, BUNDLE)
-    fields, changes = aligned_zeros((2, n_rows, stride))
-    masks = np.zeros(n_rows * (stride // MASK_BITS + 1), np.int64)
-    rest = aligned_zeros(FLIP_PANEL + WIDTH + 2 * WIDTH * WIDTH)
-    return FlipScratch(
-        fields, changes, masks, rest[:FLIP_PANEL], rest[FLIP_PANEL:], rest[FLIP_PANEL + WIDTH :]
-    )

@@ -16,7 +16,7 @@ from energymodels.model.polynomial import Polynomial
 from energymodels.numerics.arrays import Array, aligned_zeros, offsets, round_up
 from energymodels.numerics.vectors import WIDTH
 
-__all__ = ["Plan", "Tuning", "plan_for"]
+__all__ = ["Plan", "Tuning", "flip_cycles", "plan_for"]
 
 # Sums of β·coefficient must stay finite in float32, and far below a constraint's penalty.
 _LARGEST_WEIGHT = 1e24
@@ -57,6 +57,11 @@ def plan_for(model: Model, tuning: Tuning | None = None, *, learning: bool = Fal
     polynomial = model.polynomial
     tied = learning and not polynomial.derived(untied_pairs).all()
     return polynomial.derived(Plan, tuning or Tuning(), tied)
+
+
+def flip_cycles(n_units: int) -> float:
+    """Like `Plan.cycles(1)`, for a chain that flips a quarter of its units a sweep."""
+    return n_units * (6 + n_units / 100) + 300
 
 
 def untied_pairs(polynomial: Polynomial) -> Array:
@@ -209,8 +214,7 @@ class Plan:
 
     @property
     def flip_cycles(self) -> float:
-        """Like `cycles(1)`, for a chain that flips a quarter of its units a sweep."""
-        return self.n_used * (6 + self.n_used / 100) + 300
+        return flip_cycles(self.n_used)
 
     def lanes_for(self, n_chains: int, flips: bool) -> int:
         if self.tuning.lanes:

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from energymodels.engine._sweep_kernels import FORBIDDING
-from energymodels.engine.matrix_chains import anneal_matrix, matrix_cycles
-from energymodels.engine.plan import Tuning
+from energymodels.engine.matrix_chains import anneal_matrix
+from energymodels.engine.plan import Tuning, flip_cycles
 from energymodels.model.model import Model, check_model
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array
@@ -167,7 +167,7 @@ def _matrix_is_quicker(n_chains: int, n_units: int, n_edges: int, n_sweeps: int)
     alone = n_chains * (4 * n_edges + n_units + 2 * stages)
     side_by_side = math.ceil(n_chains / WIDTH) * (6 * n_edges + 30 * n_units + stages)
     by_plan = _PLANNING_CYCLES + 500 * n_edges + n_sweeps * min(alone, side_by_side)
-    by_matrix = 20 * n_units**2 + n_sweeps * n_chains * matrix_cycles(n_units)
+    by_matrix = 20 * n_units**2 + n_sweeps * n_chains * flip_cycles(n_units)
     return n_units <= _MOST_MATRIX_UNITS and by_matrix < by_plan
 
 
