@@ -187,7 +187,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMix
             rate = {"min_val": 0, "max_val": math.inf, "include_boundaries": "neither"}
             check_scalar(self.learning_rate, "learning_rate", numbers.Real, **rate)
         if self.__sklearn_is_fitted__():
-            del self.components_
+            delattr(self, "components_")
         X = validate_data(self, X, accept_sparse="csr")
         low, high = np.zeros(X.shape[1]), np.ones(X.shape[1])
         if X.min() < 0 or X.max() > 1:

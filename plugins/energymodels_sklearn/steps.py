@@ -36,7 +36,8 @@ def plain_run(rate: Any, batch_size: Any, n_iter: int | None, n_rows: int) -> di
         batch_size = min(max(n_rows * n_iter // _UPDATES, _SMALLEST_BATCH), _LARGEST_BATCH)
     if rate == "auto" and (n_updates := n_iter * math.ceil(n_rows / batch_size)) < _UPDATES:
         options["optimizer"] = em.Adam(min(0.02 * _UPDATES / n_updates, 0.15))
-    rule = _Unwatched(1, batch_size, redraw=False)
+    # A given rate asks for the plain algorithm, which never replaces its chains.
+    rule = _Unwatched(1, batch_size, redraw=rate == "auto")
     return options | {"rule": rule, "epochs": n_iter, "batch_size": batch_size, "weight_decay": 0}
 
 
