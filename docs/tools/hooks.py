@@ -21,6 +21,7 @@ TOPICS = {
     "io": "Files and data",
 }
 OTHER_TOPIC = "Engine and extensions"
+SUBPACKAGES = ["energymodels.plot", "energymodels.testing"]
 
 
 def on_config(config):
@@ -47,21 +48,28 @@ def _reference(config):
         part = getattr(getattr(core, name), "__module__", "").split(".")[1:2]
         sections[TOPICS.get("".join(part), OTHER_TOPIC)].append(_entry(core, name))
     plugins = Path(config.config_file_path).parent.glob("plugins/*/__init__.py")
-    for package in ["energymodels.plot", *sorted(path.parent.name for path in plugins)]:
+    for package in [*SUBPACKAGES, *sorted(path.parent.name for path in plugins)]:
         module = importlib.import_module(package)
-        sections[f"`{package}`"] = [_entry(module, name) for name in _public_names(module)]
+        # A name that the core exports too is listed there.
+        shared = vars(core) if package in SUBPACKAGES else {}
+        names = [n for n in _public_names(module) if n not in shared]
+        sections[f"`{package}`"] = [_entry(module, name) for name in names]
     return "\n\n".join(
         "\n\n".join([f"## {topic}", *entries]) for topic, entries in sections.items() if entries
     )
 
 
 def _entry(module, name):
-    value = getattr(module, name)
-    if callable(value) or inspect.ismodule(value):
+    value = vars(module).get(name)  # None for a name that waits for an optional library.
+    if inspect.isfunction(value):  # Its package may have a module of the same name.
+        return f"::: {value.__module__}.{value.__name__}"
+    if value is None or callable(value) or inspect.ismodule(value):
         return f"::: {module.__name__}.{name}"
-    summary = inspect.getdoc(type(value)).partition("\n")[0]
+    summary = (type(value).__doc__ or "").partition("\n")[0]
     return f"### `{name}`\n\nA `{type(value).__name__}`. {summary}"
 
 
 def _public_names(module):
-    return sorted(module.__all__, key=str.lower)
+    origins = {name: getattr(value, "__module__", "") for name, value in vars(module).items()}
+    own = [name for name, origin in origins.items() if origin.startswith("energymodels")]
+    return sorted({*module.__all__, *(name for name in own if name[0] != "_")}, key=str.lower)
