@@ -48,6 +48,7 @@ class Factors:
         self.first_state = offsets(layout.n_states)
         self.feature_of, self.value_of, self._x_of = _state_features(layout)
         self._first_of = layout.first_feature.repeat(layout.n_states)
+        self._all_plain = layout.n_features == layout.n_units
         self._has_x = any(group.first_indicator for group in layout.groups)
         places = np.append(self.feature_of, self._first_of), np.tile(np.arange(len(self._x_of)), 2)
         entries = (np.append(self.value_of, self._x_of), places)
@@ -94,6 +95,9 @@ class Factors:
 
     def write(self, features: Array, states: Array) -> None:
         """Put rows of states into rows of features, which hold 0 for those units."""
+        if self._all_plain:  # The columns are the same in every row, which is much quicker.
+            features[:, self.feature_of[states[0]]] = self.value_of[states]
+            return
         if self._has_x:
             np.put_along_axis(features, self._first_of[states], self._x_of[states], axis=1)
         np.put_along_axis(features, self.feature_of[states], self.value_of[states], axis=1)

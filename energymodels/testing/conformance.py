@@ -1,12 +1,12 @@
 """Checks that every kind of term and unit must pass, whoever wrote it."""
 
 import functools
-import pickle
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
 import numpy as np
 from scipy import special
 
@@ -49,7 +49,7 @@ def check_term(term: Term | Model, *, given: Any = None, seed: Seed = 0) -> None
     - conditionals: a sweep's local fields agree with differences of the total energy.
     - gradients: each learnable parameter's gradient equals a finite difference.
     - samplers: Gibbs and Metropolis keep the exact distribution, and exact draws have it.
-    - files: the model comes back the same from `save` and `load`, and from `pickle`.
+    - files: the model comes back the same from `save` and `load`, and from `cloudpickle`.
 
     >>> import energymodels as em
     >>> s = em.Spin("s", 3, bias=0.2)
@@ -209,7 +209,7 @@ class _Example:
         with tempfile.TemporaryDirectory() as folder:
             save(model, Path(folder, "model.em"))
             copies = {"loaded": load(Path(folder, "model.em"))}
-        copies["unpickled"] = pickle.loads(pickle.dumps(model))
+        copies["unpickled"] = cloudpickle.loads(cloudpickle.dumps(model))
         for how, copy in copies.items():
             described = (
                 f"{m!r} with {[*m.parameters]}, {sorted(m.fixed)} fixed" for m in (copy, model)

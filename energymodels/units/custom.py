@@ -23,15 +23,18 @@ _NO_OPTIONS = frozenset(inspect.get_annotations(Group))
 class CustomGroup(Group):
     """A subclass is registered as its `kind`, by default its name in lower case.
 
-    One whose name starts with an underscore, or that is declared with `base=True`, is not.
+    One that adds nothing, starts with an underscore or is declared with `base=True` is not.
     Its annotated attributes are its options: keyword arguments that are saved with it.
     """
 
     def __init_subclass__(cls, base: bool = False) -> None:
         super().__init_subclass__()
-        if base or cls.__name__.startswith("_"):
+        own_names = inspect.get_annotations(cls)
+        # cloudpickle rebuilds a class from an empty one, which must not take the original's place.
+        is_empty = all(name.startswith("_") for name in vars(cls)) and not own_names
+        if base or is_empty or cls.__name__.startswith("_"):
             return
-        own = [name for name in inspect.get_annotations(cls) if name not in _NO_OPTIONS]
+        own = [name for name in own_names if name not in _NO_OPTIONS]
         cls.option_names = tuple(dict.fromkeys([*cls.option_names, *own]))
         cls.kind = vars(cls).get("kind", cls.__name__.lower())
         UNITS.register(cls.kind, cls)

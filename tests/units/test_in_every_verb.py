@@ -2,6 +2,7 @@
 
 import itertools
 
+import cloudpickle
 import networkx
 import numpy as np
 import pytest
@@ -119,3 +120,16 @@ def test_counts_beyond_int8_and_belief_propagation():
 def test_mistakes_are_explained(declare, message):
     with pytest.raises((TypeError, ValueError), match=message):
         declare()
+
+
+def test_a_kind_stays_registered_when_it_comes_back_from_another_process(tmp_path):
+    class Level(em.Discrete):
+        top: int
+
+        def domain(self):
+            return [0, self.top]
+
+    copy = cloudpickle.loads(cloudpickle.dumps(em.Model(Level("x", top=3))))
+    assert em.UNITS["level"] is Level
+    em.save(copy, tmp_path / "level.em")
+    assert em.load(tmp_path / "level.em").groups["x"].levels.tolist() == [0, 3]
