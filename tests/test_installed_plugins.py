@@ -119,7 +119,7 @@ def test_a_fresh_process_loads_samples_and_trains_beside_a_broken_plugin(folder)
         assert em.verify_draws(draws, model).passed
         (name,) = set(model.parameters) - model.fixed
         start = model.with_parameters({name: 0.3})
-        print(em.fit(start, draws["x"][:, 0], seed=0).model.parameters[name])
+        print(em.fit(start, draws["x"][:, 0], epochs=3, seed=0).model.parameters[name])
     """
     complaint, rate = script(using, folder, "site").splitlines()
     assert "'broken.bond' failed to load from broken:bond" in complaint

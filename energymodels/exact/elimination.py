@@ -39,23 +39,42 @@ class Elimination:
         return f"variable elimination of width {np.diff(self.order.starts).max()}"
 
     def solve(self, weights: Weights, given: Given, n_moments: int) -> tuple[Array, Array]:
-        run, known = _Run(self, weights, given), given.known
-        factors, n_own, with_cliques = run.factors, len(run.states), n_moments > known.shape[1]
-        n_beliefs = n_own * bool(n_moments) + run.n_values * with_cliques
-        log_z, moments = given.constant.copy(), np.empty((len(known), n_moments))
-        at_once = min(int(_SECONDS_AT_ONCE / self.row_seconds), 2**20 // max(n_beliefs, n_own))
-        for rows in slices(len(known), 1 if run.varies else at_once):
-            beliefs = np.empty((rows.stop - rows.start, n_beliefs))
-            run.collect(rows, False, log_z[rows], beliefs)
+        run, n_features = _Run(self, weights, given), given.known.shape[1]
+        log_z, moments = given.constant.copy(), np.empty((len(given.known), n_moments))
+        with_cliques = n_moments > n_features
+        for rows, beliefs in self._each_batch(run, log_z, bool(n_moments), with_cliques):
             if with_cliques:
-                moments[rows] = factors.moments(beliefs[:, : factors.n_values])
+                moments[rows] = run.factors.moments(beliefs[:, : run.factors.n_values])
                 for row in range(rows.start, rows.stop) if self.calls.tables else ():
                     run.add_call_moments(moments[row], row, beliefs[row - rows.start])
             if n_moments:
-                features, means = factors.means(run.states, beliefs[:, -n_own:])
-                moments[rows, : known.shape[1]] = known[rows]
-                moments[rows, features] = means
+                run.write_means(moments[rows, :n_features], rows, beliefs)
         return log_z, moments
+
+    def sums(self, weights: Weights, given: Given, shares: Array) -> tuple[Array, Array, Array]:
+        run, log_z = _Run(self, weights, given), given.constant.copy()
+        means, total = np.empty(given.known.shape), np.zeros(weights.polynomial.n_coefficients)
+        of_factors = np.zeros((1, run.factors.n_values))
+        for rows, beliefs in self._each_batch(run, log_z, True, True):
+            run.write_means(means[rows], rows, beliefs)
+            summed = shares[rows] @ beliefs
+            of_factors += summed[: run.factors.n_values]
+            run.add_call_moments(total, rows.start, summed)
+        total += run.factors.moments(of_factors)[0]
+        total[: given.known.shape[1]] = shares @ means
+        return log_z, means, total
+
+    def _each_batch(
+        self, run: "_Run", log_z: Array, with_means: bool, with_cliques: bool
+    ) -> Iterator[tuple[slice, Array]]:
+        """Add to log Z some rows at a time, and yield those with their beliefs."""
+        n_own = len(run.states)
+        n_beliefs = n_own * with_means + run.n_values * with_cliques
+        at_once = min(int(_SECONDS_AT_ONCE / self.row_seconds), 2**20 // max(n_beliefs, n_own))
+        for rows in slices(len(log_z), 1 if run.varies else at_once):
+            beliefs = np.empty((rows.stop - rows.start, n_beliefs))
+            run.collect(rows, False, log_z[rows], beliefs)
+            yield rows, beliefs
 
     def most_probable(self, weights: Weights, given: Given) -> tuple[Array, Array]:
         run, tops = _Run(self, weights, given), given.constant.copy()
@@ -131,6 +150,11 @@ class _Run:
 
     def trace(self, row: int, uniforms: Array, states: Array) -> None:
         kernels.trace(self._cliques, self._tree, self._work, self._known[row], uniforms, states)
+
+    def write_means(self, means: Array, rows: slice, beliefs: Array) -> None:
+        features, found = self.factors.means(self.states, beliefs[:, -len(self.states) :])
+        means[...] = self._given.known[rows]
+        means[:, features] = found
 
     def add_call_moments(self, moments: Array, row: int, beliefs: Array) -> None:
         for table, start in zip(self._tables, self._starts, strict=False):

@@ -93,6 +93,15 @@ class Enumeration:
         np.maximum(totals, 1, out=totals)  # Only an impossible row has less.
         return tops + np.log(totals), sums / totals[:, None]
 
+    def sums(self, weights: Weights, given: Given, shares: Array) -> tuple[Array, Array, Array]:
+        log_z, means = np.empty(len(shares)), np.empty(given.known.shape)
+        total = np.zeros(weights.polynomial.n_coefficients)
+        for rows in slices(len(shares), 2**22 // len(total)):
+            log_z[rows], moments = self.solve(weights, given.take(rows), len(total))
+            means[rows] = moments[:, : given.known.shape[1]]
+            total += shares[rows] @ moments
+        return log_z, means, total
+
     def most_probable(self, weights: Weights, given: Given) -> tuple[Array, Array]:
         listing = self._listing(weights)
         tops, best = np.full(len(given.known), -np.inf), given.known.copy()

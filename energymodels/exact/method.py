@@ -29,6 +29,9 @@ class Method(Protocol):
         the pairs with a known feature need not be filled in.
         """
 
+    def sums(self, weights: Weights, given: Given, shares: Array) -> tuple[Array, Array, Array]:
+        """Each row's log Z and mean features, and `shares @` all the moments of `solve`."""
+
     def most_probable(self, weights: Weights, given: Given) -> tuple[Array, Array]:
         """Each row's highest log-weight, and the features of a state that has it."""
 

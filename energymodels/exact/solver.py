@@ -88,6 +88,25 @@ class Solver:
         moments[:, polynomial.spans[0]] = 1
         return moments
 
+    def summed_moments(self, shares: Array) -> tuple[Array, Array]:
+        """Each row's mean features, and `shares @ moments()` without building those rows.
+
+        A row adds nothing to the pairs of which it knows an end. They are products of its means.
+        """
+        polynomial, known = self._target.model.polynomial, self._target.known
+        log_z, means = np.empty(len(known)), np.empty(known.shape)
+        total = np.zeros(polynomial.n_coefficients)
+        for rows, method, weights, given in self._each_part(self._target.coefficients):
+            log_z[rows], means[rows], sums = method.sums(weights, given, shares[rows])
+            is_free = np.isnan(given.known[0])
+            sums[polynomial.spans[2]][~is_free[polynomial.monomials[2]].all(axis=1)] = 0
+            for run in method.calls.settled:
+                run.add_moments(sums, given.known, shares[rows, None], weights.coefficients)
+            total += sums
+        self._check_possible(log_z)
+        total[polynomial.spans[0]] = shares.sum()
+        return means, total
+
     def most_probable(self) -> Array:
         """The features of a state of lowest energy for each row, whatever β is."""
         tops, features = np.empty(len(self._target.known)), np.empty(self._target.known.shape)
