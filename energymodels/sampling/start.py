@@ -96,6 +96,11 @@ def is_forbidden(model: Model, features: Array) -> Array:
     return forbidden
 
 
+def _constraints_first(progress: Array) -> Array:
+    """Path points that close the constraints while t is still 0."""
+    return path_points(np.maximum(4 * progress - 3, 0), np.minimum(progress / 0.75, 1))
+
+
 def _enter_allowed_states(
     chains: Chains, target: Target, reference: Array, rng: np.random.Generator
 ) -> None:
@@ -111,9 +116,12 @@ def _enter_allowed_states(
                 states[draws if shared else slice(row, row + 1)] = features
             forbidden[:] = False
             break
-        anneal(chains, reference, searched := n_sweeps)
-        states[forbidden] = chains.read()[forbidden]
-        forbidden = is_forbidden(model, states)
+        # The energy may lead chains to the allowed states, or trap them elsewhere.
+        for points in (path_points, _constraints_first):
+            if forbidden.any():
+                anneal(chains, reference, searched := n_sweeps, points)
+                states[forbidden] = chains.read()[forbidden]
+                forbidden = is_forbidden(model, states)
     if forbidden.any():
         raise ImpossibleError(
             f"{forbidden.sum()} of {chains.n_chains} chains found no state that the model allows "

@@ -35,7 +35,7 @@ class Monomials(NamedTuple):
     entries: Array
     units: Sequence[Array]
     slots: Sequence[Array | int]
-    factor: float = 1.0
+    factor: float | Array = 1.0
 
 
 class Lookups(NamedTuple):

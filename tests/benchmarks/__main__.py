@@ -6,12 +6,25 @@ import tempfile
 import traceback
 from pathlib import Path
 
-from . import ais, block_gibbs, exact, growth, max_cut, report, spins, startup, terms, training
+from . import (
+    ais,
+    block_gibbs,
+    exact,
+    growth,
+    harmoniums,
+    max_cut,
+    plugins,
+    report,
+    spins,
+    startup,
+    terms,
+    training,
+)
 from .case import OURS
 from .datasets import MissingDataError
 from .measure import fresh_process, measure
 
-MODULES = spins, block_gibbs, training, terms, ais, exact, max_cut
+MODULES = spins, block_gibbs, training, terms, harmoniums, ais, exact, max_cut, plugins
 CASES = {name: case for module in MODULES for name, case in module.CASES.items()}
 BUDGETS = startup.BUDGETS | growth.BUDGETS
 
