@@ -80,6 +80,12 @@ class Backend(Protocol):
     def update(self, step: Step) -> bool:
         """Move the parameters, and say whether they are still finite."""
 
+    def mark(self) -> None:
+        """Note the parameters as they are."""
+
+    def divergence(self) -> float:
+        """Roughly the KL divergence of the model from what it was at the `mark`, in nats."""
+
     def chains(self) -> Array:
         """The features of the chains that carry on between updates."""
 

@@ -11,6 +11,7 @@ from energymodels.engine.chains import Chains
 from energymodels.engine.pace import Pace
 from energymodels.engine.phase import Clamped, Free, Phase
 from energymodels.engine.plan import Tuning, plan_for
+from energymodels.engine.probe import Probe
 from energymodels.engine.threads import split
 from energymodels.engine.updates import BlockUpdate, EntryUpdate, Statistics
 from energymodels.numerics.arrays import Array, aligned_zeros, offsets, round_up
@@ -65,6 +66,8 @@ class CpuBackend:
         self._shares = [split(each.n_tiles, cycles, n_parts) for each in chains]
 
         self._pace = Pace()
+        self._probed = np.concatenate([np.r_[phase.rows][:WIDTH] for phase in self._phases[:2]])
+        self._probe = Probe(plan, self._weights, len(self._probed))
         self._blocks = BlockUpdate(plan, training, self._weights, self._statistics)
         self._entries = EntryUpdate(
             plan, training, self._weights, self._statistics, self._blocks.entries
@@ -100,6 +103,12 @@ class CpuBackend:
         shifts = self._blocks.step(step, pulls, self._pace)
         self._pace.end_step()
         return self._entries.step(step, pulls, shifts)
+
+    def mark(self) -> None:
+        self._probe.mark()
+
+    def divergence(self) -> float:
+        return self._probe.divergence(self._statistics.batch[self._probed])
 
     def chains(self) -> Array:
         return self._persistent().read()

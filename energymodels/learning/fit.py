@@ -11,20 +11,27 @@ from energymodels.engine.cpu_backend import CpuBackend
 from energymodels.learning.checkpoint import Checkpoint, digest, digest_rows
 from energymodels.learning.choice import default_rule
 from energymodels.learning.feed import Subset, as_weights, count_batches
+from energymodels.learning.held_out import HeldOut, hold_out
 from energymodels.learning.loop import Job, Loop
 from energymodels.learning.optimizers import SGD, Adam, Schedule, as_schedule
 from energymodels.learning.problem import Problem
 from energymodels.learning.result import Fit
 from energymodels.learning.rule import Rule
-from energymodels.learning.selection import HeldOut, one_round
+from energymodels.learning.selection import (
+    FEWEST_ROWS,
+    Round,
+    Search,
+    affordable,
+    one_round,
+    prior_decay,
+)
+from energymodels.learning.spool import as_rows
 from energymodels.model.data import Rows
 from energymodels.model.model import Model, check_model
 from energymodels.numerics.checks import as_count, as_number, unknown_name
 from energymodels.numerics.streams import Seed, generator
 
 __all__ = ["fit"]
-
-_MOST_SCORED = 2000
 
 
 def fit(
@@ -74,12 +81,12 @@ def fit(
     True
     """
     check_model(model)
-    declared, factor_at, callbacks = model, as_schedule(schedule), _as_callbacks(callbacks)
-    if data is None:
-        rows, model = Rows.of_evidence(model), model.given(None)
-    else:
-        rows = _as_rows("data", data, model)
-    held_out = None if validation is None else HeldOut(_as_rows("validation", validation, model))
+    factor_at, callbacks = as_schedule(schedule), _as_callbacks(callbacks)
+    rows = Rows.of_evidence(model) if data is None else as_rows("data", data, model)
+    # Evidence that the rows stand in for is put back at the end.
+    evidence, held = model.evidence, rows.conditions(slice(0, 1))
+    model = model.given(None).given({name: x for name, x in evidence.items() if name in held})
+    validation = None if validation is None else as_rows("validation", validation, model)
     rule = default_rule(model, rows) if rule is None else rule
     if not isinstance(rule, Rule):
         raise TypeError(f"rule is {rule!r}; expected em.PCD(k), em.CD(k) or another em.Rule")
@@ -97,23 +104,40 @@ def fit(
             "l1": l1, "centering": centering, "seed": seed if seed is None else root,
             "schedule": [factor_at(done / 7) for done in range(7)],
         }  # fmt: skip
-        file = Checkpoint(checkpoint, checkpoint_seconds, _identity(problem, held_out, settings))
+        file = Checkpoint(checkpoint, checkpoint_seconds, _identity(problem, validation, settings))
         if saved := file.read():
             root = saved[0]["seed"]
     rng = np.random.default_rng(root)
+    choices = {"rate": optimizer, "weight_decay": weight_decay, "l1": l1}
+    open_choices = {name for name, value in choices.items() if value is None}
+    if weight_decay is not None or l1 is not None or not problem.decays.any():
+        open_choices &= {"rate"}
+    searches = rule.selects and not epochs and problem.n_observations >= FEWEST_ROWS
 
+    trials, held_out = problem, validation and HeldOut.sample_of(validation, rng)
+    if searches and not held_out:
+        trials, held_out = hold_out(problem, rng) or (problem, None)
     if weight_decay is None:
-        weight_decay = 4 / problem.n_observations if rule.selects and l1 is None else 0.0
-    problem = rule.prepare(problem._replace(weight_decay=weight_decay, l1=l1 or 0.0), rng)
+        weight_decay = prior_decay(trials, rng) if rule.selects and l1 is None else 0.0
+    trials = trials._replace(weight_decay=weight_decay, l1=l1 or 0.0)
+    n_updates = (
+        epochs * count_batches(problem) if epochs else affordable(trials, rule.seconds(trials))
+    )
+    trials = rule.prepare(trials._replace(n_updates=n_updates), rng)
     if not centering:
-        problem = problem._replace(biases=np.full_like(problem.biases, -1))
+        trials = trials._replace(biases=np.full_like(trials.biases, -1))
+    problem = trials._replace(
+        rows=problem.rows, weights=problem.weights, batch_size=problem.batch_size
+    )
     if solved := rule.solve(problem):
-        return Fit(solved, {})
-    n_batches = count_batches(problem)
-    n_updates = epochs * n_batches if epochs else min(max(200 * n_batches, 1000), 15_000)
-    rounds = one_round(n_updates, weight_decay, l1 or 0.0)
-    held_out = held_out and held_out.at_most(_MOST_SCORED, rng)
-    job = Job(problem, problem, held_out, rule, optimizer, factor_at, epochs, root)
+        return Fit(solved.given(evidence), {})
+
+    first = Round(n_updates, weight_decay, l1 or 0.0)
+    if searches and held_out:
+        rounds = Search(first, trials, open_choices).rounds(problem.n_observations)
+    else:
+        rounds = one_round(first)
+    job = Job(problem, trials, held_out, rule, optimizer, factor_at, epochs, root)
     loop = Loop(job, rounds, callbacks, file)
     if saved:
         loop.restore(*saved)
@@ -121,15 +145,9 @@ def fit(
     if result.interrupted:
         resume = f"; the same call resumes from {str(file.path)!r}" if file else ""
         warnings.warn(f"fit was interrupted, and returns its model so far{resume}", stacklevel=2)
-    if data is None:
-        interrupted = result.interrupted
-        result = Fit(result.model.given(declared.evidence), result.history)
-        result.interrupted = interrupted
-    return result
-
-
-def _as_rows(argument: str, data: Any, model: Model) -> Rows:
-    return data if isinstance(data, Rows) else Rows(argument, data, model)
+    whole = Fit(result.model.given(None).given(evidence), result.history)
+    whole.interrupted = result.interrupted
+    return whole
 
 
 def _as_callbacks(callbacks: Any) -> list[Callable[[Fit], object]]:
@@ -162,14 +180,14 @@ def _problem(
 
 
 def _identity(
-    problem: Problem, held_out: HeldOut | None, settings: dict[str, Any]
+    problem: Problem, validation: Rows | None, settings: dict[str, Any]
 ) -> dict[str, str]:
     """What a checkpoint must have been written for."""
     model = problem.model
     facts = settings | {
         "model": (model, digest([model.parameter_vector(), *model.encoded_evidence.values()])),
         "data": digest_rows(problem.rows),
-        "validation": held_out and digest_rows(held_out.rows),
+        "validation": validation and digest_rows(validation),
         "weights": problem.weights is not None and digest([problem.weights]),
         "frozen": digest([problem.scales]),
         "batch_size": problem.batch_size,

@@ -8,6 +8,7 @@ import numpy as np
 
 from energymodels.learning.checkpoint import Checkpoint
 from energymodels.learning.feed import count_batches
+from energymodels.learning.held_out import HeldOut
 from energymodels.learning.interrupt import deferred_interrupt
 from energymodels.learning.monitor import Monitor
 from energymodels.learning.optimizers import SGD, Adam, Schedule
@@ -16,7 +17,7 @@ from energymodels.learning.result import DivergenceError, Fit
 from energymodels.learning.rule import Rule
 from energymodels.learning.run import Run
 from energymodels.learning.runaway import RunawayError
-from energymodels.learning.selection import HeldOut, Round, Rounds
+from energymodels.learning.selection import Round, Rounds
 from energymodels.model.model import Model
 from energymodels.numerics.arrays import Array
 from energymodels.terms import FormulaError
@@ -26,9 +27,9 @@ __all__ = ["Job", "Loop"]
 # How often the default optimizer halves its rate and repeats a stretch that diverged.
 _RETREATS = 10
 # A round that is not counted in epochs has this many records.
-_N_RECORDS = 5
+_N_RECORDS = 4
 # Scoring takes about this share of the work, and a plain run is scored this often at most.
-_SCORING_SHARE, _MOST_SCORES = 0.15, 10
+_SCORING_SHARE, _MOST_SCORES = 0.25, 10
 
 
 class Job(NamedTuple):
@@ -175,9 +176,7 @@ class Loop:
             n_records = job.epochs or _N_RECORDS
             number = -(-run.done * n_records // round_.n_updates)
             self._score = np.nan
-            if _is_mark(number, n_records, n_scores) and (
-                round_.is_trial or job.trials is job.problem
-            ):
+            if _is_mark(number, n_records, n_scores):
                 self._score = self._held_out_score(run, job.held_out, n_scores)
             scores[f"validation_{job.rule.score_name}"] = self._score
         facts = {
@@ -203,7 +202,7 @@ class Loop:
     def _finish_round(self, run: Run) -> None:
         self._run, self._models["last"] = None, run.model
         score = self._score if self._score > -np.inf else -np.inf
-        if self._round.is_trial and all(score > earlier for earlier, _, _ in self._outcomes):
+        if self._round.is_trial and (score > self._round.to_beat or "best" not in self._models):
             self._models["best"] = run.model
         self._next_round(score, self._epoch(run, run.done), self._before()[2] + run.n_retreats)
 

@@ -10,89 +10,101 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from energymodels.engine.backend import Backend, Training
-from energymodels.engine.plan import plan_for
+from energymodels.engine.backend import Backend, Step, Training
 from energymodels.exact import Solver
 from energymodels.inference.importance import annealed_draws
 from energymodels.learning.runaway import usable_model
-from energymodels.model.model import Model
+from energymodels.learning.scoring import cycles_per_chain
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array
-from energymodels.numerics.vectors import WIDTH
 from energymodels.sampling.budget import CYCLES_PER_SECOND
 
 __all__ = ["Redraw"]
 
-# The chains are looked at after this many updates, and compared with this many earlier looks.
+# The chains are looked at after this many updates at most, and compared with this many looks.
 _LOOK_EVERY, _N_LOOKS = 16, 8
 # They are locked if they remember this much of the oldest look, and nearly as much as the latest.
 _LEAST_MEMORY, _SLOWEST_FADING = 0.1, 0.8
-# Redrawing takes about this many seconds of one core in a run, and this many for each redraw.
-_ALLOWANCE, _OVERHEAD = 10.0, 0.004
+# Redrawing may cost this many times what the updates do. Each costs this many seconds at least.
+_ALLOWANCE, _OVERHEAD = 1.5, 0.002
 _ANNEALING_STEPS = 200
+# The cap on a step's KL divergence, in nats, at the start of a run and at its end.
+_FIRST_CAP, _LAST_CAP = 30.0, 1e-4
 
 
 class Redraw:
-    """Watches the free chains. Once they are locked, it keeps replacing them with fresh draws."""
+    """Watches the free chains. Once they are locked, it keeps replacing them with fresh draws.
 
-    def __init__(self, training: Training, n_updates: int, rng: np.random.Generator) -> None:
-        self._training, self._n_updates, self._rng = training, n_updates, rng
-        layout = training.model.layout
-        self._watched = ~layout.hidden[layout.unit_of]
-        self._watched[layout.first_feature[layout.n_states == 0] + 1] = False  # The squares.
-        data = training.start[:, self._watched]
-        self._centre = data.mean(axis=0)
-        # Real units count in standard deviations.
-        is_real = (layout.n_states == 0)[layout.unit_of[self._watched]]
-        self._spread = np.where(is_real & (data.std(axis=0) > 0), data.std(axis=0), 1)
+    Between draws nothing corrects the modes' weights, so it also caps the KL divergence of each
+    step, ever more tightly. Chains that mix need no cap: large steps only help them along.
+    """
+
+    def __init__(
+        self, training: Training, n_updates: int, seconds: float, rng: np.random.Generator
+    ) -> None:
+        """`seconds` is what an update costs."""
+        self._model, self._n_chains, self._rng = training.model, len(training.start), rng
+        self._n_updates, self._seconds = n_updates, seconds
+        self._look_every = min(_LOOK_EVERY, max(n_updates // 128, 2))
         self._looks: deque[Array] = deque(maxlen=_N_LOOKS)
         # The updates so far, and between redraws: 0 while the chains mix.
         self._count = self._interval = 0
-        self._is_exact = False
+        self._is_exact, self._factor = False, 1.0
 
-    def after_update(self, device: Backend) -> None:
+    def update(self, device: Backend, step: Step) -> bool:
+        """`device.update`, under the guard."""
         self._count += 1
-        if (
-            not self._interval
-            and self._count % _LOOK_EVERY == 0
-            and self._is_locked(device.chains())
-        ):
+        is_due = self._count % (self._interval or self._look_every) == 0
+        is_measured = self._interval and self._count % min(self._interval, 4) == 0
+        if is_measured:
+            device.mark()
+        if not device.update(step._replace(rate=step.rate * self._factor)):
+            return False
+        if is_measured:
+            cap = _FIRST_CAP * (_LAST_CAP / _FIRST_CAP) ** (self._count / self._n_updates)
+            # KL grows as the square of the rate; go half of the way, since it is noisy.
+            ratio = (cap / max(device.divergence(), cap / 4)) ** 0.25
+            self._factor = min(self._factor * ratio, 1.0)
+        if is_due and not self._interval and self._is_locked(device.chains()):
             self._choose_method()
-        if self._interval and self._count % self._interval == 0:
-            device.restart(self._draws(usable_model(self._training.model, device.parameters())))
+        if is_due and self._interval:
+            device.restart(self._draws(Target.of(usable_model(self._model, device.parameters()))))
+        return True
 
     def state(self) -> dict[str, Array]:
         return {
             "redraw.counts": np.array([self._count, self._interval, self._is_exact]),
+            "redraw.factor": np.array(self._factor),
             "redraw.looks": np.array(self._looks),
-            "redraw.centre": self._centre,
-            "redraw.spread": self._spread,
         }
 
     def restore(self, state: Mapping[str, Array]) -> None:
         self._count, self._interval, self._is_exact = state["redraw.counts"].tolist()
+        self._factor = float(state["redraw.factor"])
         self._looks.extend(state["redraw.looks"])
-        self._centre, self._spread = state["redraw.centre"], state["redraw.spread"]
 
-    def _draws(self, model: Model) -> Array:
-        target, n_chains = Target.of(model), len(self._training.start)
+    def _draws(self, target: Target) -> Array:
         if self._is_exact:
-            return np.concatenate([x for _, _, x in Solver(target).draws(n_chains, self._rng)])
-        return annealed_draws(target, n_chains, _ANNEALING_STEPS, self._rng)
+            return np.concatenate([x for *_, x in Solver(target).draws(self._n_chains, self._rng)])
+        return annealed_draws(target, self._n_chains, _ANNEALING_STEPS, self._rng)
 
     def _is_locked(self, chains: Array) -> bool:
-        now = (chains[:, self._watched] - self._centre) / self._spread
-        self._looks.append(now)
+        layout = self._model.layout
+        watched = ~layout.hidden[layout.unit_of]
+        reals = layout.first_feature[layout.n_states == 0]
+        watched[reals + 1] = False  # The squares.
+        now = chains - chains.mean(axis=0)
+        now[:, reals] /= now[:, reals].std(axis=0) + 1e-30
+        self._looks.append(now := np.ascontiguousarray(now[:, watched]))
         if len(self._looks) < _N_LOOKS:
             return False
         oldest, latest, own = ((now * self._looks[index]).sum() for index in (0, -2, -1))
         return bool(oldest > max(_LEAST_MEMORY * own, _SLOWEST_FADING * latest))
 
     def _choose_method(self) -> None:
-        model, n_chains = self._training.model, len(self._training.start)
-        plan, solver = plan_for(model), Solver(Target.of(model))
-        sweep = min(plan.cycles(1), plan.cycles(WIDTH) / WIDTH) * n_chains / CYCLES_PER_SECOND
+        solver = Solver(Target.of(self._model))
+        sweep = cycles_per_chain(self._model) * self._n_chains / CYCLES_PER_SECOND
         annealing = 1.2 * _ANNEALING_STEPS * sweep
         self._is_exact = solver.is_cheap and solver.seconds < annealing + 2 * _OVERHEAD
         seconds = _OVERHEAD + (solver.seconds if self._is_exact else annealing)
-        self._interval = max(2, math.ceil(self._n_updates * seconds / _ALLOWANCE))
+        self._interval = math.ceil(seconds / (_ALLOWANCE * self._seconds))

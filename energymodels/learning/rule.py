@@ -73,7 +73,7 @@ class Rule(abc.ABC):
     def optimizer(self, problem: Problem) -> SGD | Adam:
         """Adam moves all weights at once, so the more neighbours a unit has, the lower the rate."""
         degree = np.diff(problem.model.polynomial.adjacency.indptr).max(initial=1)
-        return Adam(rate=float(f"{min(0.03, 0.15 / math.sqrt(degree)):.2g}"))
+        return Adam(rate=float(f"{min(0.05, max(4 / degree, 0.15 / math.sqrt(degree))):.2g}"))
 
     def batch_size(self, n_rows: int) -> int:
         return 128

@@ -16,11 +16,11 @@ from energymodels.inference.features import has_independent_hidden_units
 from energymodels.learning.problem import Problem
 from energymodels.learning.redraw import Redraw
 from energymodels.learning.rule import Learner, Rule
+from energymodels.learning.scoring import cycles_per_chain
 from energymodels.model.model import Model
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.checks import as_count
-from energymodels.numerics.vectors import WIDTH
 from energymodels.sampling.budget import CYCLES_PER_SECOND
 from energymodels.sampling.start import start_chains
 
@@ -50,7 +50,9 @@ class ChainRule(Rule):
         start = start_chains(Target(model, 1.0, known).checked(), len(known), rng).read()
         training = Training(model, phases, problem.scales, problem.decays, problem.biases, start)
         watches = self.redraw and n_chains
-        redraw = Redraw(training, problem.n_updates, rng) if watches else None
+        redraw = (
+            Redraw(training, problem.n_updates, self.seconds(problem), rng) if watches else None
+        )
         return _ChainLearner(problem.backend(training, rng), redraw)
 
     def phases(self, problem: Problem) -> Phases:
@@ -78,7 +80,7 @@ class ChainRule(Rule):
         n_sweeps += sum(
             (free.n_chains or phases.batch_size) * (1 + free.n_sweeps) for free in phases.free
         )
-        cycles = n_sweeps * min(plan.cycles(1), plan.cycles(WIDTH) / WIDTH)
+        cycles = n_sweeps * cycles_per_chain(problem.model)
         n_entries = len(problem.scales) - len(plan.blocks.pairs)
         return 1.5e-4 + 4e-8 * n_entries + cycles / CYCLES_PER_SECOND
 
@@ -129,10 +131,9 @@ class _ChainLearner:
     def step(self, batch: Minibatch, step: Step) -> bool:
         self._device.sweep(batch)
         self._device.gather()
-        is_finite = self._device.update(step)
-        if is_finite and self._redraw:
-            self._redraw.after_update(self._device)
-        return is_finite
+        return (
+            self._redraw.update(self._device, step) if self._redraw else self._device.update(step)
+        )
 
     def parameters(self) -> Array:
         return self._device.parameters()

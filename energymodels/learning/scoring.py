@@ -4,6 +4,7 @@ import numpy as np
 
 from energymodels.engine.plan import plan_for
 from energymodels.exact import Solver
+from energymodels.inference.bound import mean_field_bound
 from energymodels.inference.importance import Annealing
 from energymodels.model.data import Rows
 from energymodels.model.model import Model
@@ -12,7 +13,7 @@ from energymodels.numerics.arrays import Array
 from energymodels.numerics.vectors import WIDTH
 from energymodels.sampling.budget import CYCLES_PER_SECOND
 
-__all__ = ["quick_log_likelihood", "quick_log_z"]
+__all__ = ["cycles_per_chain", "quick_log_likelihood", "quick_log_z"]
 
 # Chains and least steps of annealing for one log Z that all rows share, and for each row's own.
 _SHARED, _OWN = (64, 200), (2, 20)
@@ -35,7 +36,14 @@ def quick_log_likelihood(
     for batch in rows.batches():
         known = rows.features(batch, rng)
         share = len(known) / rows.n_rows / 2
-        parts.append(log_z(known, share))
+        is_deep = (
+            len(known) * cycles_per_chain(model) * np.prod(_OWN)
+            > CYCLES_PER_SECOND * share * seconds * 4
+        )
+        if is_deep and model.family == "dbm" and not rows.has_missing:
+            parts.append(mean_field_bound(Target(model, 1.0, known), rng).value)
+        else:
+            parts.append(log_z(known, share))
         if model.inputs:
             parts[-1] -= log_z(model.layout.to_features(rows.conditions(batch), len(known)), share)
     shared = 0 if model.inputs else log_z(Target.of(model).known, 1)
@@ -48,7 +56,13 @@ def quick_log_z(target: Target, seconds: float, rng: np.random.Generator) -> Arr
         solver = Solver(target)
         if solver.is_cheap and solver.seconds <= max(4 * seconds, 2e-4 * len(target.known)):
             return solver.solve().log_z
-    plan, (n_chains, fewest) = plan_for(target.model), _OWN if len(target.known) > 1 else _SHARED
-    cycles = n_chains * len(target.known) * min(plan.cycles(1), plan.cycles(WIDTH) / WIDTH)
+    n_chains, fewest = _OWN if len(target.known) > 1 else _SHARED
+    cycles = n_chains * len(target.known) * cycles_per_chain(target.model)
     n_steps = max(fewest, int(seconds * CYCLES_PER_SECOND / cycles))
     return np.asarray(Annealing(n_steps, n_chains, tolerance=1).log_z(target, rng).value)
+
+
+def cycles_per_chain(model: Model) -> float:
+    """Roughly what a sweep costs for each of many chains."""
+    plan = plan_for(model)
+    return min(plan.cycles(1), plan.cycles(WIDTH) / WIDTH)

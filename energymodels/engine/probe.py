@@ -1,0 +1,40 @@
+"""Measuring how far an update has moved the model's distribution."""
+
+import numpy as np
+
+from energymodels.engine.batch import Batch
+from energymodels.engine.chains import Chains
+from energymodels.engine.plan import Plan
+from energymodels.numerics.arrays import Array, aligned_zeros
+
+__all__ = ["Probe"]
+
+
+class Probe:
+    """KL ≈ Var(ΔE)/2 over some states, where ΔE is the energy under the change in the weights.
+
+    ΔE is read from the units' fields. That is exact for pairs, and of the right size otherwise.
+    """
+
+    def __init__(self, plan: Plan, weights: Array, n_states: int) -> None:
+        self._weights, self._change = weights, aligned_zeros(len(weights))
+        self._batch = Batch(Chains(plan, self._change, n_states, np.random.default_rng(0)))
+        self._actions = self._batch.chains.actions(None, "field")
+
+    def mark(self) -> None:
+        self._change[...] = self._weights
+
+    def divergence(self, states: Array) -> float:
+        """Since the `mark`, for `n_states` rows of (state, position)."""
+        batch, chains = self._batch, self._batch.chains
+        if chains.plan.polynomial.functions:
+            return 0.0  # Their energies are not linear in the weights.
+        with np.errstate(invalid="ignore"):
+            np.subtract(self._weights, self._change, out=self._change)
+        np.nan_to_num(chains.weights.cells, copy=False)  # A forbidden cell has not changed.
+        tiles, fields = slice(0, chains.n_tiles), batch.matrix[: len(states)]
+        fields[...] = states
+        batch.enter(tiles)
+        batch.run(0, tiles, self._actions, 1)
+        changes = (states * (fields + chains.weights.bias)).sum(axis=1, dtype=np.float64) / 2
+        return float(changes.var() / 2)
