@@ -25,8 +25,11 @@ from energymodels.learning.selection import (
     one_round,
     prior_decay,
 )
+from energymodels.learning.sparse_cd import SparseCD, is_sparse
 from energymodels.learning.spool import as_rows
+from energymodels.learning.wake_sleep import DirectedRule
 from energymodels.model.data import Rows
+from energymodels.model.directed import Directed
 from energymodels.model.model import Model, check_model
 from energymodels.numerics.checks import as_count, as_number, unknown_name
 from energymodels.numerics.streams import Seed, generator
@@ -87,9 +90,12 @@ def fit(
     evidence, held = model.evidence, rows.conditions(slice(0, 1))
     model = model.given(None).given({name: x for name, x in evidence.items() if name in held})
     validation = None if validation is None else as_rows("validation", validation, model)
+    rule = SparseCD.standing_for(rule) if is_sparse(rows) else rule
     rule = default_rule(model, rows) if rule is None else rule
     if not isinstance(rule, Rule):
         raise TypeError(f"rule is {rule!r}; expected em.PCD(k), em.CD(k) or another em.Rule")
+    if isinstance(model, Directed) and not isinstance(rule, DirectedRule):
+        raise TypeError(f"{rule!r} trains undirected models; leave the rule out for a directed one")
     if not isinstance(optimizer, SGD | Adam | None):
         raise TypeError(f"optimizer is {optimizer!r}; expected em.Adam(rate) or em.SGD(rate)")
     epochs = None if epochs is None else as_count("epochs", epochs)

@@ -174,7 +174,7 @@ class Loop:
         if job.held_out:
             n_scores = min(job.epochs or 1, _MOST_SCORES)
             n_records = job.epochs or _N_RECORDS
-            number = -(-run.done * n_records // round_.n_updates)
+            number = run.done * n_records // round_.n_updates
             self._score = np.nan
             if _is_mark(number, n_records, n_scores):
                 self._score = self._held_out_score(run, job.held_out, n_scores)

@@ -10,11 +10,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from energymodels.engine.backend import Backend, Step, Training
+from energymodels.engine.backend import Backend, Step
 from energymodels.exact import Solver
-from energymodels.inference.importance import annealed_draws
+from energymodels.inference.importance import Annealing, Runs
+from energymodels.learning.modes import Weighted, draws_near
 from energymodels.learning.runaway import usable_model
 from energymodels.learning.scoring import cycles_per_chain
+from energymodels.model.model import Model
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array
 from energymodels.sampling.budget import CYCLES_PER_SECOND
@@ -40,10 +42,10 @@ class Redraw:
     """
 
     def __init__(
-        self, training: Training, n_updates: int, seconds: float, rng: np.random.Generator
+        self, model: Model, rows: Array, n_updates: int, seconds: float, rng: np.random.Generator
     ) -> None:
-        """`seconds` is what an update costs."""
-        self._model, self._n_chains, self._rng = training.model, len(training.start), rng
+        """`rows` has the features of a row of data for each chain. An update costs `seconds`."""
+        self._model, self._rows, self._n_chains, self._rng = model, rows, len(rows), rng
         self._n_updates, self._seconds = n_updates, seconds
         self._look_every = min(_LOOK_EVERY, max(n_updates // 128, 2))
         self._looks: deque[Array] = deque(maxlen=_N_LOOKS)
@@ -86,7 +88,13 @@ class Redraw:
     def _draws(self, target: Target) -> Array:
         if self._is_exact:
             return np.concatenate([x for *_, x in Solver(target).draws(self._n_chains, self._rng)])
-        return annealed_draws(target, self._n_chains, _ANNEALING_STEPS, self._rng)
+        runs = Runs(target, Annealing(_ANNEALING_STEPS, max(self._n_chains, 2), 1), self._rng)
+        log_weights = runs.forward(_ANNEALING_STEPS)[0]
+        rivals = (
+            Weighted(runs.chains.read(), log_weights),
+            draws_near(target, self._rows, self._rng),
+        )
+        return max(rivals, key=lambda draws: draws.log_z).resampled(self._n_chains, self._rng)
 
     def _is_locked(self, chains: Array) -> bool:
         layout = self._model.layout
@@ -104,7 +112,7 @@ class Redraw:
     def _choose_method(self) -> None:
         solver = Solver(Target.of(self._model))
         sweep = cycles_per_chain(self._model) * self._n_chains / CYCLES_PER_SECOND
-        annealing = 1.2 * _ANNEALING_STEPS * sweep
+        annealing = 1.5 * _ANNEALING_STEPS * sweep
         self._is_exact = solver.is_cheap and solver.seconds < annealing + 2 * _OVERHEAD
         seconds = _OVERHEAD + (solver.seconds if self._is_exact else annealing)
         self._interval = math.ceil(seconds / (_ALLOWANCE * self._seconds))

@@ -51,7 +51,7 @@ class ChainRule(Rule):
         training = Training(model, phases, problem.scales, problem.decays, problem.biases, start)
         watches = self.redraw and n_chains
         redraw = (
-            Redraw(training, problem.n_updates, self.seconds(problem), rng) if watches else None
+            Redraw(model, known, problem.n_updates, self.seconds(problem), rng) if watches else None
         )
         return _ChainLearner(problem.backend(training, rng), redraw)
 

@@ -15,7 +15,8 @@ class RunawayError(Exception):
 def usable_model(model: Model, theta: Array) -> Model:
     try:
         model = model.with_parameter_vector(theta)
-        check_normalisable(model, ~input_units(model.layout), 1.0)
+        top = model.top_model()  # A directed model's children are checked as they are drawn.
+        check_normalisable(top, ~input_units(top.layout), 1.0)
     except NotNormalisableError:
         raise RunawayError("the Gaussian units' couplings outgrew their own energy") from None
     except ValueError as error:

@@ -6,6 +6,7 @@ from energymodels.engine.plan import plan_for
 from energymodels.exact import Solver
 from energymodels.inference.bound import mean_field_bound
 from energymodels.inference.importance import Annealing
+from energymodels.learning.modes import draws_near
 from energymodels.model.data import Rows
 from energymodels.model.model import Model
 from energymodels.model.target import Target
@@ -19,6 +20,7 @@ __all__ = ["cycles_per_chain", "quick_log_likelihood", "quick_log_z"]
 _SHARED, _OWN = (64, 200), (2, 20)
 # What it costs to plan an exact sum over one more set of units.
 _PLANNING_SECONDS = 2e-3
+_N_STARTS = 128
 
 
 def quick_log_likelihood(
@@ -36,26 +38,28 @@ def quick_log_likelihood(
     for batch in rows.batches():
         known = rows.features(batch, rng)
         share = len(known) / rows.n_rows / 2
-        is_deep = (
-            len(known) * cycles_per_chain(model) * np.prod(_OWN)
-            > CYCLES_PER_SECOND * share * seconds * 4
-        )
-        if is_deep and model.family == "dbm" and not rows.has_missing:
+        least = len(known) * np.prod(_OWN) * cycles_per_chain(model) / CYCLES_PER_SECOND
+        if model.family == "dbm" and not rows.has_missing and least > 4 * share * seconds:
             parts.append(mean_field_bound(Target(model, 1.0, known), rng).value)
         else:
             parts.append(log_z(known, share))
         if model.inputs:
             parts[-1] -= log_z(model.layout.to_features(rows.conditions(batch), len(known)), share)
-    shared = 0 if model.inputs else log_z(Target.of(model).known, 1)
+    if model.inputs:
+        return np.concatenate(parts)
+    whole = Target.of(model)
+    shared = quick_log_z(whole, seconds, rng)[0]
+    if not _exact_solver(whole, seconds):
+        shared = max(
+            shared,
+            draws_near(whole, rows.features(rng.choice(rows.n_rows, _N_STARTS), rng), rng).log_z,
+        )
     return np.asarray(np.concatenate(parts) - shared)
 
 
 def quick_log_z(target: Target, seconds: float, rng: np.random.Generator) -> Array:
-    n_patterns = len({bits.tobytes() for bits in np.packbits(target.free, axis=1)})
-    if (n_patterns - 1) * _PLANNING_SECONDS <= seconds:
-        solver = Solver(target)
-        if solver.is_cheap and solver.seconds <= max(4 * seconds, 2e-4 * len(target.known)):
-            return solver.solve().log_z
+    if solver := _exact_solver(target, seconds):
+        return solver.solve().log_z
     n_chains, fewest = _OWN if len(target.known) > 1 else _SHARED
     cycles = n_chains * len(target.known) * cycles_per_chain(target.model)
     n_steps = max(fewest, int(seconds * CYCLES_PER_SECOND / cycles))
@@ -66,3 +70,11 @@ def cycles_per_chain(model: Model) -> float:
     """Roughly what a sweep costs for each of many chains."""
     plan = plan_for(model)
     return min(plan.cycles(1), plan.cycles(WIDTH) / WIDTH)
+
+
+def _exact_solver(target: Target, seconds: float) -> Solver | None:
+    n_patterns = len({bits.tobytes() for bits in np.packbits(target.free, axis=1)})
+    if (n_patterns - 1) * _PLANNING_SECONDS > seconds:
+        return None
+    solver, allowed = Solver(target), max(4 * seconds, 2e-4 * len(target.known))
+    return solver if solver.is_cheap and solver.seconds <= allowed else None
