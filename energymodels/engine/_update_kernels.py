@@ -19,7 +19,7 @@ __all__ = [
     "Step",
     "change_for",
     "step_blocks",
-    "step_entries",
+    "sum_phases",
     "sum_products",
     "sum_rows",
 ]
@@ -81,16 +81,6 @@ def change_for(
 
 
 @kernel
-def step_entries(
-    gradient: Array, values: Array, penalised: Array, moments: Moments, step: Step
-) -> None:
-    """Replace a gradient with the change that it calls for."""
-    for at in range(0, len(gradient), WIDTH):
-        slope, value = load(gradient, at), load(values, at)
-        store(gradient, at, change_for(slope, value, load(penalised, at), moments, at, step))
-
-
-@kernel
 def sum_rows(sums: Array, batch: Array, row_weights: Array, first_row: int, last_row: int) -> None:
     """The weighted sum of some rows, up to the last whole vector; the rest is padding."""
     for position in range(0, batch.shape[1] - WIDTH + 1, WIDTH):
@@ -98,6 +88,20 @@ def sum_rows(sums: Array, batch: Array, row_weights: Array, first_row: int, last
         for row in range(first_row, last_row):
             total = fma(item(row_weights, row), load(batch, row * batch.shape[1] + position), total)
         store(sums, position, total)
+
+
+@kernel
+def sum_phases(
+    gradient: Array, offsets: Array, sums: Array, batch: Array, row_weights: Array,
+    middle: int, n_rows: int, weight: float, memory: int,
+) -> None:  # fmt: skip
+    """Each position's gradient; `offsets` move towards the mean of the rows before `middle`."""
+    data, free = sums[0], sums[1]
+    sum_rows(data, batch, row_weights, 0, middle)
+    sum_rows(free, batch, row_weights, middle, n_rows)
+    for position in range(len(gradient)):
+        gradient[position] = data[position] + free[position]
+        offsets[position] += (data[position] / weight - offsets[position]) / memory
 
 
 @kernel

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from energymodels.engine._update_kernels import Step, sum_rows
+from energymodels.engine._update_kernels import Step, sum_phases
 from energymodels.engine.backend import Minibatch, Training
 from energymodels.engine.batch import Batch
 from energymodels.engine.chains import Chains
@@ -89,14 +89,12 @@ class CpuBackend:
             phase.remember(batch)
 
     def gather(self) -> None:
-        statistics, middle = self._statistics, self._data.rows.stop
-        sum_rows(self._sums[0], statistics.batch, statistics.row_weights, 0, middle)
-        sum_rows(self._sums[1], statistics.batch, statistics.row_weights, middle, statistics.n_rows)
-        data, free = self._sums[:, : len(statistics.gradient)]
-        np.add(data, free, out=statistics.gradient)
-        self._n_batches += 1
-        memory = min(int(self._n_batches), _OFFSET_MEMORY)
-        statistics.offsets[...] += (data / self._weight - statistics.offsets) / memory
+        batch, n_rows, row_weights, gradient, offsets = self._statistics
+        self._n_batches[()] = count = int(self._n_batches) + 1
+        sum_phases(
+            gradient, offsets, self._sums, batch, row_weights, self._data.rows.stop, n_rows,
+            float(self._weight), min(count, _OFFSET_MEMORY),
+        )  # fmt: skip
 
     def update(self, step: Step) -> bool:
         pulls = self._statistics.gradient * self._entries.is_centred

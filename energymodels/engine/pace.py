@@ -26,7 +26,9 @@ class Pace:
 
     def run(self, task: Callable[..., None], *splits: list[slice]) -> None:
         """Call `task(part, *shares)` with each thread's share of each split, or with all of it."""
-        if self._uses_threads:
+        if len(splits[0]) == 1:
+            task(0, *[split[0] for split in splits])
+        elif self._uses_threads:
             run_parts(lambda part: task(part, *(split[part] for split in splits)), len(splits[0]))
         else:
             task(0, *(slice(0, split[-1].stop) for split in splits))

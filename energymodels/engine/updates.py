@@ -4,18 +4,24 @@ Centering steps as if each pair's energy were W·(xᵢ − μᵢ)(xⱼ − μⱼ
 gradient of W loses the part that the biases can account for, and the biases take up −ΔW·μ.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
+from energymodels.engine._entry_kernels import (
+    Links,
+    absorb_shifts,
+    chain_gradient,
+    link,
+    scatter,
+    step_entries,
+)
 from energymodels.engine._matrix_kernels import MASK_BITS, transpose_tiles
 from energymodels.engine._update_kernels import (
     PANEL,
     Moments,
     Step,
     step_blocks,
-    step_entries,
     sum_products,
 )
 from energymodels.engine.backend import Training
@@ -43,28 +49,16 @@ class ParameterUpdate:
     """An optimizer's steps on entries of θ, given their gradient. `theta` changes in place."""
 
     def __init__(self, theta: Array, scales: Array, decays: Array, is_scale: Array) -> None:
-        self.theta, self._sigmas = theta, np.flatnonzero(is_scale)
-        self._held = np.flatnonzero(scales == 0)
-        self._decaying, size = np.flatnonzero(decays), round_up(len(theta), WIDTH)
+        self.theta, self._is_scale = theta, np.array(is_scale, bool)
+        size = round_up(len(theta), WIDTH)
         self._moments = Moments._make(aligned_zeros(size) for _ in range(3))
-        self._change, self._values, self._penalised = (aligned_zeros(size) for _ in range(3))
-        self._moments.scale[: len(theta)], self._penalised[self._decaying] = scales, 1
+        self._room = aligned_zeros((3, size))
+        self._moments.scale[: len(theta)], self._room[2, : len(theta)] = scales, decays
 
     def apply(self, gradient: Array, step: Step) -> bool:
         """Take a step, and say whether it was finite. A Gaussian scale σ steps as log σ."""
-        theta, sigmas, change = self.theta, self._sigmas, self._change[: len(self.theta)]
-        with np.errstate(all="ignore"):
-            change[...], sigma = gradient, theta[sigmas]
-            change[sigmas] *= sigma
-            change[self._held] = 0  # Whatever its gradient, even NaN.
-            if step.decay or step.l1:
-                self._values[self._decaying] = theta[self._decaying]
-            step_entries(self._change, self._values, self._penalised, self._moments, step)
-            theta += change
-            if step.l1:  # float32 must not leave a crumb of a value that was sent to 0.
-                theta[self._decaying[(change == -self._values[: len(theta)])[self._decaying]]] = 0
-            theta[sigmas] = sigma * np.exp(change[sigmas], dtype=np.float64)
-            return math.isfinite(change.sum())
+        gradient = np.ascontiguousarray(gradient, np.float64)
+        return step_entries(self.theta, gradient, self._is_scale, self._room, self._moments, step)
 
     def arrays(self) -> dict[str, Array]:
         return {"theta": self.theta, "first": self._moments.first, "second": self._moments.second}
@@ -155,13 +149,9 @@ class EntryUpdate:
         self._entries, entry_number = _others(len(self._all), taken)
         coefficients, number = _others(polynomial.n_coefficients, plan.block_origins)
         links = np.flatnonzero(entry_number[polynomial.sources] >= 0)
-        self._sources = entry_number[polynomial.sources[links]]
-        self._targets, self._factors = number[polynomial.targets[links]], polynomial.factors[links]
         self._origins = number[plan.origins]
         self._theta = self._all[self._entries]
-        self._scales = np.flatnonzero(polynomial.is_scale[self._entries])
-        self._n_coefficients = len(coefficients)
-        self._computed = number[polynomial.computed.targets]
+        self._coefficients, self._by_entry = np.zeros(len(coefficients)), np.zeros(len(self._theta))
         self._is_computed_from_theta = len(polynomial.computed.entries) > 0
         self._constants = polynomial.computed.values(self._all)
         # Functions' multipliers and operands are the last coefficients.
@@ -186,49 +176,40 @@ class EntryUpdate:
         self._columns = aligned_zeros(statistics.batch.shape[::-1] if self._products else (0, 0))
 
         centred = np.flatnonzero(training.biases >= 0)
-        self._bias_positions, self._biases = (
-            plan.position[centred],
-            entry_number[training.biases[centred]],
-        )
+        self._biases = np.array([entry_number[training.biases[centred]], plan.position[centred]])
         self.is_centred = np.zeros(plan.n_positions)
-        self.is_centred[self._bias_positions] = 1
+        self.is_centred[plan.position[centred]] = 1
         # For centering, a Gaussian unit's x² is a pair like any other.
         reals = plan.layout.first_feature[plan.layout.n_states == 0]
         pairs = np.concatenate(
             [polynomial.monomials[2][plan.sparse_pairs].T, [reals, reals]], axis=1
         )
-        self._ends = plan.position[pairs.astype(np.intp)]
-        self._pairs = np.append(
-            plan.layout.n_features + np.arange(len(plan.sparse_pairs)), reals + 1
+        self._links = Links(
+            entry_number[polynomial.sources[links]],
+            number[polynomial.targets[links]],
+            polynomial.factors[links].astype(np.float64),
+            polynomial.is_scale[self._entries],
+            number[polynomial.computed.targets],
+            np.append(plan.layout.n_features + np.arange(len(plan.sparse_pairs)), reals + 1),
+            np.ascontiguousarray(plan.position[pairs.astype(np.intp)], np.intp),
         )
-        self._pair_values = self._link()[self._pairs]
+        self._pair_values = self._link()[self._links.pairs]
 
     def step(self, step: Step, pulls: Array, shifts: Array) -> bool:
         """Update the entries, given the blocks' shifts. Returns whether all is still finite."""
-        means, (first, second) = self._statistics.offsets, self._ends
-        gradient, n_pairs = self._coefficient_gradient(), len(self._pairs)
-        with np.errstate(all="ignore"):  # A run that diverges is caught below.
-            if n_pairs:
-                gradient[self._pairs] -= pulls[first] * means[second] + pulls[second] * means[first]
-            by_link = self._factors * gradient[self._targets]
-            by_entry: Array = np.bincount(self._sources, by_link, len(self._theta))
-            if len(self._scales):
-                by_entry[self._scales] /= self._theta[self._scales] ** 3  # The slope of −1/2σ².
-            if self._is_computed_from_theta:
-                slopes = self._polynomial.computed.gradient(
-                    self.parameters(), gradient[self._computed]
-                )
-                by_entry = by_entry + slopes[self._entries]
-            is_finite = self._update.apply(by_entry, step)
-            if n_pairs:
-                moved = self._link()[self._pairs]
-                change, self._pair_values = moved - self._pair_values, moved
-                shifts += np.bincount(first, change * means[second], len(shifts))
-                shifts += np.bincount(second, change * means[first], len(shifts))
-            if len(self._biases):
-                self._theta[self._biases] -= shifts[self._bias_positions]
-            self._bind(self._link())
-            return is_finite and math.isfinite(shifts.sum())
+        means, gradient = self._statistics.offsets, self._coefficient_gradient()
+        chain_gradient(self._by_entry, gradient, self._theta, self._links, pulls, means)
+        if self._is_computed_from_theta:
+            with np.errstate(all="ignore"):  # A run that diverges is caught below.
+                by_value, theta = gradient[self._links.computed], self.parameters()
+                self._by_entry += self._polynomial.computed.gradient(theta, by_value)[self._entries]
+        is_finite = self._update.apply(self._by_entry, step)
+        is_finite &= absorb_shifts(
+            self._coefficients, self._theta, self._links, self._computed_values(),
+            self._pair_values, self._biases, shifts, means,
+        )  # fmt: skip
+        self._bind(self._coefficients)
+        return is_finite
 
     def arrays(self) -> dict[str, Array]:
         return self._update.arrays() | {"pairs": self._pair_values}
@@ -239,32 +220,27 @@ class EntryUpdate:
         return theta
 
     def _link(self) -> Array:
-        linked = (
-            self._polynomial.linked(self._theta, self._entries)
-            if len(self._scales)
-            else self._theta
-        )
-        found: Array = np.bincount(
-            self._targets, self._factors * linked[self._sources], self._n_coefficients
-        ).astype(np.float64, copy=False)
-        if self._is_computed_from_theta:
-            found[self._computed] += self._polynomial.computed.values(self.parameters())
-        elif len(self._computed):
-            found[self._computed] += self._constants
-        return found
+        link(self._coefficients, self._theta, self._links, self._computed_values())
+        return self._coefficients
+
+    def _computed_values(self) -> Array:
+        if not self._is_computed_from_theta:
+            return self._constants
+        with np.errstate(all="ignore"):
+            return self._polynomial.computed.values(self.parameters())
 
     def _bind(self, coefficients: Array) -> None:
         plan = self._plan
-        self._weights[plan.slots] = coefficients[self._origins]
+        scatter(self._weights, plan.slots, coefficients, self._origins)
         if self._polynomial.functions:
-            calls = plan.calls.weights(
-                coefficients[self._multipliers], coefficients[self._operands]
-            )
-            plan.views(self._weights).calls[...] = calls
+            with np.errstate(all="ignore"):
+                plan.views(self._weights).calls[...] = plan.calls.weights(
+                    coefficients[self._multipliers], coefficients[self._operands]
+                )
 
     def _coefficient_gradient(self) -> Array:
         plan, statistics = self._plan, self._statistics
-        gradient = np.zeros(self._n_coefficients)
+        gradient = np.zeros(len(self._coefficients))
         gradient[: plan.layout.n_features] = statistics.gradient[plan.position]
         if self._products:
             transpose_tiles(self._columns, statistics.batch, *statistics.batch.shape)

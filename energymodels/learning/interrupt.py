@@ -5,7 +5,17 @@ import signal
 import threading
 from collections.abc import Iterator
 
-__all__ = ["deferred_interrupt"]
+from energymodels.model.model import Model
+
+__all__ = ["Interrupted", "deferred_interrupt"]
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C came while a rule was pretraining, which had got as far as `model`."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.model = model
 
 
 @contextlib.contextmanager

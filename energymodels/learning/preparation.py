@@ -4,13 +4,14 @@ import numpy as np
 
 from energymodels.exact import Solver
 from energymodels.learning.problem import Problem, entries_of, opaque_entries
+from energymodels.learning.regression import regressed
 from energymodels.model.data import Rows
 from energymodels.model.model import Model
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array, slices
 from energymodels.sampling.diagnostics import ranges as feature_ranges
 
-__all__ = ["prepare"]
+__all__ = ["fields_at", "own_entries", "prepare"]
 
 # The data's means are taken from about this many of its values.
 _SUMMARY_VALUES = 2**22
@@ -28,9 +29,9 @@ def prepare(problem: Problem, rng: np.random.Generator) -> Problem:
     scales = (_step_scales(model, means) * learnable).astype(np.float32)
     if model.polynomial.may_forbid(model.coefficients):
         _refuse_forbidden_rows(model, problem.rows)
+    problem = regressed(problem._replace(scales=scales), fields, means, rng)
     return problem._replace(
-        model=_initialised(model, fields, means, scales, rng),
-        scales=scales,
+        model=_initialised(problem.model, fields, means, scales, rng),
         biases=_own_biases(model, learnable),
     )
 
@@ -117,7 +118,7 @@ def _step_scales(model: Model, means: Array) -> Array:
     return np.asarray(1 / np.where(polynomial.is_scale | (widest == 0), 1, widest))
 
 
-def _own_entries(model: Model, role: str) -> Array:
+def own_entries(model: Model, role: str) -> Array:
     """For each feature, the entry of θ that its group has for it in this role, or −1."""
     polynomial, layout = model.polynomial, model.layout
     own = np.full(layout.n_features, -1)
@@ -130,7 +131,7 @@ def _own_entries(model: Model, role: str) -> Array:
 
 def _own_biases(model: Model, learnable: Array) -> Array:
     """The biases that can each move for one feature alone."""
-    biases = _own_entries(model, "bias")
+    biases = own_entries(model, "bias")
     alone = np.bincount(model.polynomial.sources, minlength=len(learnable)) == 1
     alone[model.polynomial.computed.entries] = False
     return np.where((biases >= 0) & (learnable & alone)[biases], biases, -1)
@@ -149,7 +150,7 @@ def _initialised(
                 span = polynomial.entries[name]
                 noise = rng.standard_normal(span.stop - span.start, np.float32)
                 theta[span] = spread * scales[span] * noise
-    sigmas = _own_entries(model, "scale")
+    sigmas = own_entries(model, "scale")
     features = np.flatnonzero((sigmas >= 0) & unset[sigmas])
     theta[sigmas[features]] = np.sqrt(-0.5 / fields[features])
 
@@ -157,13 +158,19 @@ def _initialised(
     reals = layout.first_feature[layout.is_unbounded]
     wanted = fields.copy()
     wanted[reals] *= coefficients[reals + 1] / fields[reals + 1]  # The same vertex at any scale.
+    biases = own_entries(model, "bias")
+    features = np.flatnonzero((biases >= 0) & unset[biases])
+    theta[biases[features]] = (wanted - fields_at(model, coefficients, means))[features]
+    return model.with_parameter_vector(theta)
+
+
+def fields_at(model: Model, coefficients: Array, means: Array) -> Array:
+    """Each feature's field from its bias and its pairs, while the others are at their means."""
+    polynomial, fields = model.polynomial, coefficients[: len(means)].copy()
     pairs, weights = polynomial.monomials[2], coefficients[polynomial.spans[2]]
     for end, other in (pairs.T, pairs.T[::-1]):
-        wanted -= np.bincount(end, weights * means[other], layout.n_features)
-    biases = _own_entries(model, "bias")
-    features = np.flatnonzero((biases >= 0) & unset[biases])
-    theta[biases[features]] = (wanted - coefficients[: layout.n_features])[features]
-    return model.with_parameter_vector(theta)
+        fields += np.bincount(end, weights * means[other], len(means))
+    return fields
 
 
 def _refuse_forbidden_rows(model: Model, rows: Rows) -> None:

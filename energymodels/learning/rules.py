@@ -17,6 +17,7 @@ from energymodels.learning.problem import Problem
 from energymodels.learning.redraw import Redraw
 from energymodels.learning.rule import Learner, Rule
 from energymodels.learning.scoring import cycles_per_chain
+from energymodels.learning.stack import is_deep, stacked
 from energymodels.model.model import Model
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array
@@ -42,6 +43,12 @@ class ChainRule(Rule):
     @abc.abstractmethod
     def free_phases(self, problem: Problem) -> list[FreePhase]:
         """The averages that the gradient loses. Inputs and evidence are held in all of them."""
+
+    def prepare(self, problem: Problem, rng: np.random.Generator) -> Problem:
+        prepared = super().prepare(problem, rng)
+        if is_deep(problem.model):
+            return prepared._replace(model=stacked(problem, prepared, rng))
+        return prepared
 
     def learner(self, problem: Problem, rng: np.random.Generator) -> Learner:
         model, rows, phases = problem.model, problem.rows, self.phases(problem)
@@ -76,7 +83,7 @@ class ChainRule(Rule):
 
     def seconds(self, problem: Problem) -> float:
         plan, phases = plan_for(problem.model, learning=True), self.phases(problem)
-        n_sweeps = phases.batch_size * (2 + phases.data_sweeps)
+        n_sweeps = phases.batch_size * (2 + phases.data_sweeps * (1 + 2 * phases.mean_field))
         n_sweeps += sum(
             (free.n_chains or phases.batch_size) * (1 + free.n_sweeps) for free in phases.free
         )
@@ -87,7 +94,9 @@ class ChainRule(Rule):
     def _clamped_phase(self, model: Model, has_missing: bool) -> tuple[int, bool]:
         if has_independent_hidden_units(plan_for(model, learning=True)) and not has_missing:
             return 0, False
-        return _DATA_SWEEPS, bool(self.mean_field)
+        if self.mean_field or (self.mean_field is None and is_deep(model) and not has_missing):
+            return 2 * max(sum(group.hidden for group in model.groups.values()), 2), True
+        return _DATA_SWEEPS, False
 
 
 @dataclass(frozen=True)
@@ -108,7 +117,8 @@ class PCD(ChainRule):
     """Persistent contrastive divergence: `n_chains` carry on, for `k` sweeps an update.
 
     With `redraw`, chains that become locked in their modes are replaced, from then on, by exact
-    draws if those are cheap, and otherwise by annealed ones.
+    draws if those are cheap, and otherwise by weighted ones. `mean_field` says whether hidden units
+    that depend on each other pass means or draws; by default, means in a wide deep machine.
     """
 
     k: int = 1
