@@ -4,6 +4,8 @@ From small random weights, wide hidden layers soon lock each other into one stat
 data, and no gradient leads out of it.
 """
 
+import copy
+import itertools
 from typing import Any
 
 import networkx
@@ -50,10 +52,11 @@ def stacked(problem: Problem, prepared: Problem, rng: np.random.Generator) -> Mo
 
     layout, theta = model.layout, prepared.model.parameter_vector()
     means, wanted = np.zeros((2, layout.n_features))
-    data, weights = rows, problem.weights
-    for lower, upper in zip(layers, layers[1:], strict=False):
+    codes, weights = dict[str, Array](), problem.weights
+    for lower, upper in itertools.pairwise(layers):
         part = model.only([*lower, *upper], visible=lower)
-        data = data if isinstance(data, Rows) else Rows("codes", data, part)
+        data = Rows("codes", codes, part) if codes else copy.copy(rows)
+        data.layout = part.layout
         n_batches = count_batches(problem._replace(rows=data))
         options: dict[str, Any] = {
             "epochs": max(round(_SHARE * problem.n_updates / n_batches), 1),
@@ -62,7 +65,7 @@ def stacked(problem: Problem, prepared: Problem, rng: np.random.Generator) -> Mo
         }
         result = fit(part, data, weights=weights, backend=problem.backend, seed=rng, **options)
         codes, mean = _codes(part := result.model, data, upper, rng)
-        data, weights = codes, None if weights is None else weights[_coded(data.n_rows, part)]
+        weights = None if weights is None else weights[_coded(data.n_rows, part)]
         field, own = fields_at(part, part.coefficients, mean), lower * (lower is layers[0]) + upper
         for name in own:
             mine, theirs = layout.features[name], part.layout.features[name]
