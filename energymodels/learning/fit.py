@@ -8,23 +8,16 @@ import numpy as np
 
 from energymodels.engine.backend import Backend, Training
 from energymodels.engine.cpu_backend import CpuBackend
-from energymodels.learning.checkpoint import Checkpoint, digest, digest_rows
+from energymodels.learning.checkpoint import Checkpoint
 from energymodels.learning.choice import default_rule
-from energymodels.learning.feed import Subset, as_weights, count_batches
-from energymodels.learning.held_out import HeldOut, hold_out
-from energymodels.learning.loop import Job, Loop
+from energymodels.learning.feed import Subset, as_weights
+from energymodels.learning.interrupt import Interrupted
+from energymodels.learning.loop import Loop
 from energymodels.learning.optimizers import SGD, Adam, Schedule, as_schedule
 from energymodels.learning.problem import Problem
+from energymodels.learning.request import Request
 from energymodels.learning.result import Fit
 from energymodels.learning.rule import Rule
-from energymodels.learning.selection import (
-    FEWEST_ROWS,
-    Round,
-    Search,
-    affordable,
-    one_round,
-    prior_decay,
-)
 from energymodels.learning.sparse_cd import SparseCD, is_sparse
 from energymodels.learning.spool import as_rows
 from energymodels.learning.wake_sleep import DirectedRule
@@ -69,7 +62,7 @@ def fit(
 
     The rule and the optimizer follow from the graph. The run's length and penalties are chosen by
     the likelihood of held-out rows: `validation`, or else a part of `data` that joins the rest at
-    the end. With `epochs` there is one plain run, whose weight decay is 4/rows unless it is given.
+    the end. With `epochs` there is one plain run, by default with a decay of at most 4/rows.
     `schedule` scales the rate: "linear" or "cosine" to 0, "constant", or a function of the
     fraction done.
 
@@ -84,76 +77,63 @@ def fit(
     True
     """
     check_model(model)
-    factor_at, callbacks = as_schedule(schedule), _as_callbacks(callbacks)
     rows = Rows.of_evidence(model) if data is None else as_rows("data", data, model)
     # Evidence that the rows stand in for is put back at the end.
     evidence, held = model.evidence, rows.conditions(slice(0, 1))
     model = model.given(None).given({name: x for name, x in evidence.items() if name in held})
-    validation = None if validation is None else as_rows("validation", validation, model)
+    if not isinstance(optimizer, SGD | Adam | None):
+        raise TypeError(f"optimizer is {optimizer!r}; expected em.Adam(rate) or em.SGD(rate)")
+    rule = _checked_rule(rule, model, rows)
+    request = Request(
+        problem=_problem(model, rows, weights, frozen, rule, batch_size)._replace(backend=backend),
+        validation=None if validation is None else as_rows("validation", validation, model),
+        rule=rule,
+        optimizer=optimizer,
+        schedule=as_schedule(schedule),
+        epochs=None if epochs is None else as_count("epochs", epochs),
+        weight_decay=None if weight_decay is None else as_number("weight_decay", weight_decay),
+        l1=None if l1 is None else as_number("l1", l1),
+        centering=centering,
+    )
+    callbacks, root, file = _as_callbacks(callbacks), int(generator(seed).integers(2**62)), None
+    if checkpoint is not None:
+        identity = request.identity() | {"seed": repr(None if seed is None else root)}
+        file = Checkpoint(checkpoint, checkpoint_seconds, identity)
+    found = _train(request, root, callbacks, file, progress)
+    if found.interrupted:
+        resume = f"; the same call resumes from {str(file.path)!r}" if file else ""
+        warnings.warn(f"fit was interrupted, and returns its model so far{resume}", stacklevel=2)
+    return Fit.of(found.model.given(None).given(evidence), found.history, found.interrupted)
+
+
+def _train(
+    request: Request,
+    seed: int,
+    callbacks: list[Callable[[Fit], object]],
+    file: Checkpoint | None,
+    progress: bool | None,
+) -> Fit:
+    saved = file.read() if file else None
+    try:
+        job, rounds = request.planned(saved[0]["seed"] if saved else seed)
+    except Interrupted as interruption:
+        return Fit.of(interruption.model, {}, interrupted=True)
+    if solved := job.rule.solve(job.problem):
+        return Fit(solved, {})
+    loop = Loop(job, rounds, callbacks, file)
+    if saved:
+        loop.restore(*saved)
+    return loop.run(progress)
+
+
+def _checked_rule(rule: Any, model: Model, rows: Rows) -> Rule:
     rule = SparseCD.standing_for(rule) if is_sparse(rows) else rule
     rule = default_rule(model, rows) if rule is None else rule
     if not isinstance(rule, Rule):
         raise TypeError(f"rule is {rule!r}; expected em.PCD(k), em.CD(k) or another em.Rule")
     if isinstance(model, Directed) and not isinstance(rule, DirectedRule):
         raise TypeError(f"{rule!r} trains undirected models; leave the rule out for a directed one")
-    if not isinstance(optimizer, SGD | Adam | None):
-        raise TypeError(f"optimizer is {optimizer!r}; expected em.Adam(rate) or em.SGD(rate)")
-    epochs = None if epochs is None else as_count("epochs", epochs)
-    weight_decay = None if weight_decay is None else as_number("weight_decay", weight_decay)
-    l1 = None if l1 is None else as_number("l1", l1)
-    problem = _problem(model, rows, weights, frozen, rule, batch_size)._replace(backend=backend)
-
-    root, file, saved = int(generator(seed).integers(2**62)), None, None
-    if checkpoint is not None:
-        settings = {
-            "rule": rule, "optimizer": optimizer, "epochs": epochs, "weight_decay": weight_decay,
-            "l1": l1, "centering": centering, "seed": seed if seed is None else root,
-            "schedule": [factor_at(done / 7) for done in range(7)],
-        }  # fmt: skip
-        file = Checkpoint(checkpoint, checkpoint_seconds, _identity(problem, validation, settings))
-        if saved := file.read():
-            root = saved[0]["seed"]
-    rng = np.random.default_rng(root)
-    choices = {"rate": optimizer, "weight_decay": weight_decay, "l1": l1}
-    open_choices = {name for name, value in choices.items() if value is None}
-    if weight_decay is not None or l1 is not None or not problem.decays.any():
-        open_choices &= {"rate"}
-    searches = rule.selects and not epochs and problem.n_observations >= FEWEST_ROWS
-
-    trials, held_out = problem, validation and HeldOut.sample_of(validation, rng)
-    if searches and not held_out:
-        trials, held_out = hold_out(problem, rng) or (problem, None)
-    if weight_decay is None:
-        weight_decay = prior_decay(trials, rng) if rule.selects and l1 is None else 0.0
-    trials = trials._replace(weight_decay=weight_decay, l1=l1 or 0.0)
-    n_updates = (
-        epochs * count_batches(problem) if epochs else affordable(trials, rule.seconds(trials))
-    )
-    trials = rule.prepare(trials._replace(n_updates=n_updates), rng)
-    if not centering:
-        trials = trials._replace(biases=np.full_like(trials.biases, -1))
-    problem = trials._replace(
-        rows=problem.rows, weights=problem.weights, batch_size=problem.batch_size
-    )
-    if solved := rule.solve(problem):
-        return Fit(solved.given(evidence), {})
-
-    first = Round(n_updates, weight_decay, l1 or 0.0)
-    if searches and held_out:
-        rounds = Search(first, trials, open_choices).rounds(problem.n_observations)
-    else:
-        rounds = one_round(first)
-    job = Job(problem, trials, held_out, rule, optimizer, factor_at, epochs, root)
-    loop = Loop(job, rounds, callbacks, file)
-    if saved:
-        loop.restore(*saved)
-    result = loop.run(progress)
-    if result.interrupted:
-        resume = f"; the same call resumes from {str(file.path)!r}" if file else ""
-        warnings.warn(f"fit was interrupted, and returns its model so far{resume}", stacklevel=2)
-    whole = Fit(result.model.given(None).given(evidence), result.history)
-    whole.interrupted = result.interrupted
-    return whole
+    return rule
 
 
 def _as_callbacks(callbacks: Any) -> list[Callable[[Fit], object]]:
@@ -183,19 +163,3 @@ def _problem(
         rule.batch_size(rows.n_rows) if batch_size is None else as_count("batch_size", batch_size)
     )
     return problem._replace(weights=weights, batch_size=min(size, rows.n_rows))
-
-
-def _identity(
-    problem: Problem, validation: Rows | None, settings: dict[str, Any]
-) -> dict[str, str]:
-    """What a checkpoint must have been written for."""
-    model = problem.model
-    facts = settings | {
-        "model": (model, digest([model.parameter_vector(), *model.encoded_evidence.values()])),
-        "data": digest_rows(problem.rows),
-        "validation": validation and digest_rows(validation),
-        "weights": problem.weights is not None and digest([problem.weights]),
-        "frozen": digest([problem.scales]),
-        "batch_size": problem.batch_size,
-    }
-    return {name: repr(fact) for name, fact in facts.items()}

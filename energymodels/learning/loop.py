@@ -231,9 +231,8 @@ class Loop:
             return self._run.model
 
     def _fit(self, model: Model, interrupted: bool = False) -> Fit:
-        fit = Fit(model, {name: np.array(values) for name, values in self._history.items()})
-        fit.interrupted = interrupted
-        return fit
+        history = {name: np.array(values) for name, values in self._history.items()}
+        return Fit.of(model, history, interrupted)
 
 
 def _is_mark(count: int, total: int, n_marks: int) -> bool:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from energymodels.exact import Solver
+from energymodels.learning.feed import Subset
 from energymodels.learning.problem import Problem, entries_of, opaque_entries
 from energymodels.learning.regression import regressed
 from energymodels.model.data import Rows
@@ -11,7 +12,7 @@ from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array, slices
 from energymodels.sampling.diagnostics import ranges as feature_ranges
 
-__all__ = ["fields_at", "own_entries", "prepare"]
+__all__ = ["fields_at", "own_entries", "prepare", "refuse_forbidden_rows"]
 
 # The data's means are taken from about this many of its values.
 _SUMMARY_VALUES = 2**22
@@ -25,19 +26,24 @@ _MOST_OFFSET = 1e4
 
 def prepare(problem: Problem, rng: np.random.Generator) -> Problem:
     model, learnable = problem.model, problem.scales > 0
-    fields, means = _independent_model(problem, rng)
+    fields, means, is_constant = _independent_model(problem, rng)
     scales = (_step_scales(model, means) * learnable).astype(np.float32)
-    if model.polynomial.may_forbid(model.coefficients):
-        _refuse_forbidden_rows(model, problem.rows)
     problem = regressed(problem._replace(scales=scales), fields, means, rng)
+    model = _initialised(problem.model, fields, means, scales, rng)
+    # A constant column's likelihood would grow without end as its scale shrank.
+    sigmas = own_entries(model, "scale")
+    scales[np.setdiff1d(sigmas[is_constant & (sigmas >= 0)], sigmas[~is_constant])] = 0
     return problem._replace(
-        model=_initialised(problem.model, fields, means, scales, rng),
+        model=model,
         biases=_own_biases(model, learnable),
     )
 
 
-def _independent_model(problem: Problem, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Fields and mean features of independent units: the data's, and hidden ones on their own."""
+def _independent_model(problem: Problem, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+    """Fields and mean features of independent units: the data's, and hidden ones on their own.
+
+    Also which features are the squares of constant columns.
+    """
     model, rows, layout = problem.model, problem.rows, problem.model.layout
     n_rows = min(rows.n_rows, max(_SUMMARY_VALUES // layout.n_features, 1000))
     chosen = np.sort(rng.choice(rows.n_rows, n_rows, replace=False))
@@ -55,6 +61,7 @@ def _independent_model(problem: Problem, rng: np.random.Generator) -> tuple[Arra
 
     fields = model.coefficients[: layout.n_features].copy()
     means = sums / np.where(counts, counts, 1)
+    is_constant = (counts > 0) & (means - np.roll(means, 1) ** 2 <= 1e-12 * means)
     for group, features in layout.by_kind(np.flatnonzero(counts[layout.first_feature])):
         fields[features] = group.field_for(
             means[features], problem.n_observations * n_rows / rows.n_rows
@@ -77,7 +84,7 @@ def _independent_model(problem: Problem, rng: np.random.Generator) -> tuple[Arra
             f"{_MOST_OFFSET:,.0f} standard deviations from 0, too far for float32 to resolve; "
             "subtract their mean"
         )
-    return fields, means
+    return fields, means, is_constant
 
 
 def _step_scales(model: Model, means: Array) -> Array:
@@ -173,11 +180,12 @@ def fields_at(model: Model, coefficients: Array, means: Array) -> Array:
     return fields
 
 
-def _refuse_forbidden_rows(model: Model, rows: Rows) -> None:
-    for batch in rows.batches():
+def refuse_forbidden_rows(model: Model, rows: Rows) -> None:
+    for batch in rows.batches() if model.polynomial.may_forbid(model.coefficients) else ():
         solver = Solver(Target(model, 1.0, rows.features(batch, np.random.default_rng(0))))
         if solver.is_cheap and np.isinf(log_z := solver.solve().log_z).any():
+            row = batch.start + np.argmin(log_z)
             raise ValueError(
-                f"row {batch.start + np.argmin(log_z)} of data is impossible: the model forbids "
-                "it; drop the row, or give its state a finite energy"
+                f"row {rows.chosen[row] if isinstance(rows, Subset) else row} of data is impossible: "
+                "the model forbids it; drop the row, or give its state a finite energy"
             )

@@ -26,9 +26,9 @@ __all__ = ["Redraw"]
 # The chains are looked at after this many updates at most, and compared with this many looks.
 _LOOK_EVERY, _N_LOOKS = 16, 8
 # They are locked if they remember this much of the oldest look, and nearly as much as the latest.
-_LEAST_MEMORY, _SLOWEST_FADING = 0.1, 0.8
+_LEAST_MEMORY, _LEAST_STRAYING, _SLOWEST_FADING = 0.1, 0.25, 0.8
 # Redrawing may cost this many times what the updates do. Each costs this many seconds at least.
-_ALLOWANCE, _OVERHEAD = 1.5, 0.002
+_ALLOWANCE, _OVERHEAD = 1.0, 0.003
 _ANNEALING_STEPS = 200
 # The cap on a step's KL divergence, in nats, at the start of a run and at its end.
 _FIRST_CAP, _LAST_CAP = 30.0, 1e-4
@@ -47,6 +47,14 @@ class Redraw:
         """`rows` has the features of a row of data for each chain. An update costs `seconds`."""
         self._model, self._rows, self._n_chains, self._rng = model, rows, len(rows), rng
         self._n_updates, self._seconds = n_updates, seconds
+        layout = model.layout
+        is_real = (layout.n_states == 0)[layout.unit_of]
+        self._watched = ~layout.hidden[layout.unit_of] & ~np.isnan(rows).all(axis=0)
+        self._watched[layout.first_feature[layout.n_states == 0] + 1] = False  # The squares.
+        data = rows[:, self._watched]
+        self._centre, spread = np.nanmean(data, axis=0), np.nanstd(data, axis=0)
+        # Real units count in standard deviations.
+        self._spread = np.where(is_real[self._watched] & (spread > 0), spread, 1)
         self._look_every = min(_LOOK_EVERY, max(n_updates // 128, 2))
         self._looks: deque[Array] = deque(maxlen=_N_LOOKS)
         # The updates so far, and between redraws: 0 while the chains mix.
@@ -97,17 +105,16 @@ class Redraw:
         return max(rivals, key=lambda draws: draws.log_z).resampled(self._n_chains, self._rng)
 
     def _is_locked(self, chains: Array) -> bool:
-        layout = self._model.layout
-        watched = ~layout.hidden[layout.unit_of]
-        reals = layout.first_feature[layout.n_states == 0]
-        watched[reals + 1] = False  # The squares.
-        now = chains - chains.mean(axis=0)
-        now[:, reals] /= now[:, reals].std(axis=0) + 1e-30
-        self._looks.append(now := np.ascontiguousarray(now[:, watched]))
+        self._looks.append(now := (chains[:, self._watched] - self._centre) / self._spread)
         if len(self._looks) < _N_LOOKS:
             return False
-        oldest, latest, own = ((now * self._looks[index]).sum() for index in (0, -2, -1))
-        return bool(oldest > max(_LEAST_MEMORY * own, _SLOWEST_FADING * latest))
+
+        def persists(now: Array, least: float) -> bool:
+            oldest, latest, own = ((now * self._looks[index]).sum() for index in (0, -2, -1))
+            return bool(oldest > max(least * own, _SLOWEST_FADING * latest))
+
+        # Each chain keeps to its own mode, or all of them keep away from the data.
+        return persists(now - now.mean(axis=0), _LEAST_MEMORY) or persists(now, _LEAST_STRAYING)
 
     def _choose_method(self) -> None:
         solver = Solver(Target.of(self._model))

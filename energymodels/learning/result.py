@@ -24,6 +24,12 @@ class Fit(_Pair):
     # Whether Ctrl-C cut the run short.
     interrupted = False
 
+    @classmethod
+    def of(cls, model: Model, history: dict[str, Array], interrupted: bool) -> "Fit":
+        fit = cls(model, history)
+        fit.interrupted = interrupted
+        return fit
+
     def _repr_html_(self) -> str:
         from energymodels.plot.notebook import as_html
 

@@ -16,9 +16,6 @@ from energymodels.numerics.arrays import Array
 
 __all__ = ["Run"]
 
-# A weight that has moved this many natural steps has run away.
-_RUNAWAY = 1e3
-
 
 class Run:
     """`problem.n_updates` steps along the schedule, of which `done` are behind it."""
@@ -64,7 +61,9 @@ class Run:
             span, first = slice(first, first + start.size), first + start.size
             distance = np.zeros(start.size)
             np.subtract(theta[span], start.ravel(), out=distance, where=problem.decays[span])
-            if (np.abs(distance, out=distance) > _RUNAWAY * problem.scales[span]).any():
+            if (
+                np.abs(distance, out=distance) > self._rule.most_steps * problem.scales[span]
+            ).any():
                 raise RunawayError(f"{name} has moved by {distance.max():.3g}")
         return model
 
