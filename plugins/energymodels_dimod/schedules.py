@@ -17,7 +17,7 @@ _N_SWEEPS = 1000
 _MOST_SWEEPS = 10**8
 # The default cools from β·(typical field) = _HOT to β·(typical step) = _COLD, and in the last
 # share of its sweeps on to where the smallest step is all but never taken uphill.
-_HOT, _COLD, _FROZEN = 0.5, 4.0, 20.0
+_HOT, _COLD, _FROZEN = 0.7, 3.0, 20.0
 _QUENCH_SHARE = 0.1
 
 

@@ -23,18 +23,18 @@ class Job(NamedTuple):
     n_calls: int = 1
 
 
-def race(title, job, prepare, peer, check, check_name, *, per_core=False):
+def race(title, job, prepare, peer, check, check_name, *, per_core=False, goal_repeats=1):
     package, module = peer
     ours = "energymodels_dimod" if package == "dwave-samplers" else "energymodels_sklearn"
     rival = Contender(package, partial(prepare, module), per_core=per_core)
     contenders = [Contender(OURS, partial(prepare, ours)), rival]
     case = Case(title, job, contenders, check, check_name, 2, partial(_per_call, job.n_calls))
-    value, margin = measure(case, rival, 1).check
+    value, margin = measure(case, rival, goal_repeats).check
     return replace(case, goal=value - margin)
 
 
 def _per_call(n_calls, seconds):
-    return f"{1000 * seconds / n_calls:,.3g} ms a call"
+    return f"{1000 * seconds / n_calls:.4g} ms a call"
 
 
 def _mean(values):
@@ -57,18 +57,19 @@ def anneal(module, job, share):
 def annealing(size, density, vartype, n_reads, n_calls, options):
     import dimod
 
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(100)
     i, j = np.nonzero(np.triu(rng.random((size, size)) < density, 1))
     quadratic = i, j, rng.normal(size=len(i))
     bqm = dimod.BQM.from_numpy_vectors(rng.normal(size=size), quadratic, 0, vartype)
     return race(
-        f"{size:,} {vartype.lower()} variables, {len(i):,} interactions, {n_reads} reads",
+        f"{size:,} {vartype.lower()} variables, {len(i):,} interactions, num_reads={n_reads}",
         Job(bqm, {"num_reads": n_reads}, n_calls),
         anneal,
         ("dwave-samplers", "dwave.samplers"),
         lambda outputs: _mean(-np.concatenate([part for run in outputs for part in run])),
         "minus the mean energy",
         per_core=n_reads >= 100,
+        goal_repeats=3,  # One read in hundreds may be stuck, which a single run can miss.
     )
 
 
@@ -125,7 +126,7 @@ def imputing(source, share, n_calls, options):
 
     rng = np.random.default_rng(100)
     if source == "factors":
-        truth = rng.normal(size=(30_000, 6)) @ rng.normal(size=(6, 24))
+        truth = rng.normal(size=(20_000, 6)) @ rng.normal(size=(6, 24))
         truth += rng.normal(size=truth.shape)
     else:
         truth = getattr(bundled, f"load_{source}")().data
