@@ -181,7 +181,7 @@ def _place_layer(
 def _caption(group: Group) -> str:
     name = group.labels[0] if group.size == 1 and group.labels else group.name
     shape = "×".join(f"{length:,}" for length in group.shape) if group.size > 1 else ""
-    kind = f"{group.n_states}-state" if group.state_shape else group.kind
+    kind = f"{'with ' * bool(shape)}{group.n_states} states" if group.state_shape else group.kind
     return f"{short(name, 16)}\n" + f"{shape} {kind}".strip()
 
 

@@ -109,7 +109,7 @@ def _label(ax: "Axes", circles: Array, labels: list[str], scale: float) -> None:
         ax.annotate(
             label, (x, y), (0, shift if y > circles[:, 1].mean() else -shift),
             textcoords="offset points", ha="center", va="center", fontsize=size, bbox=backing,
-            zorder=4, **LITERAL,
+            zorder=4 if inside else 2.2, **LITERAL,
         )  # fmt: skip
 
 
@@ -190,11 +190,18 @@ def _by_springs(n_units: int, cliques: list[list[int]]) -> tuple[Array, Array]:
     # Parts that nothing joins stand a little further apart than any part is wide.
     hops[np.isinf(hops)] = hops[np.isfinite(hops)].max() + 1
     distances = {unit: dict(enumerate(row)) for unit, row in enumerate(hops.tolist())}
-    places = networkx.kamada_kawai_layout(graph, distances)
+    # Springs would pull a dense graph into a knot.
+    is_dense = networkx.density(graph) > 0.5
+    places = (
+        networkx.circular_layout(graph)
+        if is_dense
+        else networkx.kamada_kawai_layout(graph, distances)
+    )
     circles = np.array([places[unit] for unit in range(n_units)])
     if n_units > 1:
         apart = np.linalg.norm(circles[:, None] - circles, axis=2) + np.diag([np.inf] * n_units)
-        circles *= 1.2 / np.median(apart.min(axis=1))
+        nearest, is_joined = apart.min(axis=1), (hops == 1).any(axis=1)
+        circles *= 1.2 / np.median(nearest[is_joined] if is_joined.any() else nearest)
     return circles, _beside(circles, cliques)
 
 

@@ -57,10 +57,13 @@ def couplings(
             "cells. Choose fewer units with rows= and columns="
         )
     shown = np.unique(layout.group_of[np.concatenate([down, across])])
-    signed = not any(layout.groups[index].state_shape for index in shown)
     spreads = sparse.diags_array(_spreads(model))
     weights = spreads @ _pair_weights(model) @ spreads
-    if signed:
+    # One number cannot stand for weights on several states, as a table over counts has.
+    further = np.isin(layout.unit_of, [*down, *across]) & (layout.n_states[layout.unit_of] > 0)
+    further[layout.first_feature] = False
+    has_states = any(layout.groups[index].state_shape for index in shown)
+    if signed := not (has_states or weights[np.flatnonzero(further)].count_nonzero()):
         matrix = weights[layout.first_feature[down]][:, layout.first_feature[across]].toarray()
     else:
         matrix = _strengths(model, weights)[down][:, across].toarray()
@@ -75,9 +78,9 @@ def couplings(
     if "norm" not in style:
         defaults |= {"vmin": -limit * signed, "vmax": limit}
     image = ax.imshow(matrix, **defaults | style)
-    label = "weight" if signed else "strength (norm of the weights)"
+    label = "weight" if signed else "strength"
     if any(not layout.groups[index].n_states for index in shown):
-        label += ", real units standardised"
+        label = f"standardised {label}"
     ax.figure.colorbar(image, ax=ax, shrink=0.8, label=label)
     _mark_units(ax.yaxis, model, down, ax.axhline)
     _mark_units(ax.xaxis, model, across, ax.axvline)
@@ -212,7 +215,7 @@ def _mark_units(axis: "Axis", model: Model, units: Array, rule: Any) -> None:
         axis.set_label_text(short(groups[0].name), **LITERAL)
     labels = list(map(short, names))
     upright = axis is axis.axes.xaxis and max(map(len, labels)) * len(labels) > _MOST_TICKS
-    size = "x-small" if len(labels) > _MOST_TICKS / 2 else "medium"
+    size = "x-small" if len(labels) > _MOST_TICKS / 3 else "medium"
     axis.set_ticks(ticks, labels, rotation=90 * upright, fontsize=size, **LITERAL)
     for bound in bounds[1:-1]:
         rule(bound - 0.5, color="0.5", linewidth=0.6)

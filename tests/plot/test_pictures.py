@@ -93,6 +93,12 @@ def test_categorical_strengths_ignore_what_is_only_a_bias():
     np.testing.assert_allclose(shown(plot.couplings(model, new()))[1], expected, atol=1e-12)
 
 
+def test_a_table_over_counts_shows_though_it_has_no_slope():
+    n = em.Count("n", 2, most=2)
+    model = em.Model(em.Table(n[0], n[1], energy=np.diag([0, 1, 0])))
+    assert shown(plot.couplings(model, new()))[0, 1] > 0.1
+
+
 def test_traces_follow_each_chain():
     s = em.Spin("s", 3, bias=0.5)
     samples = em.sample(em.Model(s), 20, n_chains=3, seed=0)
