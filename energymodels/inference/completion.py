@@ -60,7 +60,7 @@ def complete(
     A `SparseTable` has its NaN cells filled in, and gives probabilities for those cells alone.
 
     Rows are exact where that is cheap; `method` is "exact" or "mcmc" to choose. The others share
-    `budget` seconds of one core in annealed chains, though each gets 256 sweeps at the least.
+    `budget` seconds of one core in Markov chains, though each gets 256 sweeps at the least.
 
     >>> import energymodels as em
     >>> s = em.Spin("s", 3)

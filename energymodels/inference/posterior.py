@@ -6,26 +6,33 @@ from typing import NamedTuple
 
 import numpy as np
 
+from energymodels.engine.chains import Chains
 from energymodels.engine.plan import plan_for
 from energymodels.exact import Solver
 from energymodels.inference.estimate import exact_solver
 from energymodels.inference.importance import Annealing, Runs, effective_count, relative_weights
+from energymodels.model.pairwise import is_pairwise
 from energymodels.model.target import ImpossibleError, Target
 from energymodels.numerics.arrays import Array, slices
 from energymodels.numerics.vectors import WIDTH
 from energymodels.sampling.budget import CYCLES_PER_SECOND
 from energymodels.sampling.local import Sweeps
-from energymodels.sampling.start import start_chains
+from energymodels.sampling.path import Path
+from energymodels.sampling.start import new_chains, start_chains
 
 __all__ = ["Posterior", "posteriors"]
 
 # A row's chains, and their sweeps in each of the two stages, whatever the budget.
 _FEWEST_CHAINS, _FEWEST_SWEEPS, _MOST_SWEEPS = 4, 32, 1024
 _MOST_CHAINS = 1024
+# Fewer chains than this are too few for importance weights to help.
+_FEWEST_WEIGHED = 16
+# A row is worth solving exactly at this cost, whatever the budget. Means cost three times log Z.
+_EXACT_SECONDS = 6e-3
 # Chains that run at once hold about this many features.
 _BATCH_FEATURES = 2**22
 # Importance weights are flattened until they are worth this share of the chains, or this many.
-_LEAST_SHARE, _ENOUGH_EFFECTIVE = 0.4, 24
+_LEAST_SHARE, _ENOUGH_EFFECTIVE = 0.5, 24
 
 
 class Posterior(NamedTuple):
@@ -46,7 +53,9 @@ def posteriors(
     while waiting:
         rows = waiting.pop()
         part = target.with_known(target.known[rows])
-        if solver := exact_solver(part, method):
+        solver = exact_solver(part, method)
+        affordable = len(rows) * max(seconds_a_row, _EXACT_SECONDS)
+        if solver and (method == "exact" or 3 * solver.seconds <= affordable):
             yield Posterior(rows, *_solve(solver, part, n_draws, rng), solver)
         elif method == "auto" and len(counts := np.unique(n_free[rows])) > 1:
             # Rows with few gaps may be cheap where the others are not.
@@ -77,29 +86,46 @@ def _effort(target: Target, seconds: float, n_draws: int) -> tuple[int, int]:
     """Chains and sweeps for a row. They grow together: one finds modes, and the other mixes."""
     plan = plan_for(target.model)
     work = seconds * CYCLES_PER_SECOND / min(plan.cycles(1), plan.cycles(WIDTH) / WIDTH) / 2
-    n_chains = max(int(np.clip(math.sqrt(work / 4), _FEWEST_CHAINS, _MOST_CHAINS)), 2 * n_draws)
+    n_chains = max(int(np.clip(math.sqrt(work / 8), _FEWEST_CHAINS, _MOST_CHAINS)), 2 * n_draws)
     return n_chains, int(np.clip(work / n_chains, _FEWEST_SWEEPS, _MOST_SWEEPS))
 
 
 def _sample(
     target: Target, n_chains: int, n_sweeps: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """Anneal, resample each row's chains by their importance weights, and average their sweeps.
+    """Each row's mean over its chains' sweeps, and their last states."""
+    is_quick = n_chains < _FEWEST_WEIGHED and is_pairwise(target.model)
+    chains = (_from_typical_values if is_quick else _annealed)(target, n_chains, n_sweeps, rng)
+    shape = (len(target.known), n_chains, target.known.shape[1])
+    means = Sweeps(chains, "gibbs", "Gibbs").mean_features(n_sweeps).reshape(shape).mean(axis=1)
+    return np.where(np.isnan(target.known), means, target.known), chains.read().reshape(shape)
 
-    The weights give far-apart modes their shares, which chains that stay in one could not find.
-    """
+
+def _from_typical_values(
+    target: Target, n_chains: int, n_sweeps: int, rng: np.random.Generator
+) -> Chains:
+    """In a short run, letting the known values shape the hidden units first beats annealing."""
+    fields = target.model.layout.by_group(Path.to(target, rng, n_sweeps).reference)
+    typical = np.concatenate([group.mean(field).ravel() for group, field in fields])
+    known = np.repeat(target.known, n_chains, axis=0)
+    chains = new_chains(target.with_known(known), len(known), rng)
+    chains.write(np.where(np.isnan(known), typical, known))
+    chains.sweep(chains.actions("gibbs", moves=lambda stage: stage.group.hidden), 1)
+    chains.sweep(chains.actions("gibbs"), n_sweeps)
+    return chains
+
+
+def _annealed(target: Target, n_chains: int, n_sweeps: int, rng: np.random.Generator) -> Chains:
+    """Resampling by importance weights gives far-apart modes their shares, as sweeps could not."""
     runs = Runs(target, Annealing(n_sweeps, n_chains, tolerance=1), rng)
     log_weights = runs.forward(n_sweeps)
-    shape = (len(target.known), n_chains, target.known.shape[1])
-    states = runs.chains.read().reshape(shape)
+    states = runs.chains.read().reshape(len(log_weights), n_chains, -1)
     for row in np.flatnonzero(np.isinf(log_weights).all(axis=1)):
         states[row], log_weights[row] = _allowed_state(target, int(row), rng), 0
     parents = _resample(log_weights, rng)
     runs.chains.leave_path()
-    runs.chains.write(np.take_along_axis(states, parents[..., None], axis=1).reshape(-1, shape[2]))
-    means = Sweeps(runs.chains, "gibbs", "Gibbs").mean_features(n_sweeps).reshape(shape).mean(1)
-    is_free, last = np.isnan(target.known), runs.chains.read().reshape(shape)
-    return np.where(is_free, means, target.known), last
+    runs.chains.write(np.concatenate(np.take_along_axis(states, parents[..., None], axis=1)))
+    return runs.chains
 
 
 def _allowed_state(target: Target, row: int, rng: np.random.Generator) -> Array:

@@ -57,6 +57,14 @@ def test_draws_follow_the_joint_distribution(method):
     assert np.abs(shares - truth).max() < 0.04
 
 
+def test_a_small_budget_for_many_rows_is_unbiased():
+    model, row = random_rbm(7, 4, 0), np.array([1, NAN, NAN, 0, NAN, NAN, 1])
+    states, truth = listed(model, row)
+    options = {"output": "probabilities", "method": "mcmc", "budget": 1e-6, "seed": 0}
+    found = em.complete(model, np.tile(row, (300, 1)), **options)
+    assert np.abs(found.mean(axis=0) - truth @ states).max() < 0.015
+
+
 def test_chains_weigh_modes_that_they_cannot_cross():
     s = em.Spin("s", 41, bias=0.01)
     magnet = em.Model(em.Coupling(s[1:], s[1:], weight=0.5), em.Product(s[0], s[1], weight=0.3))
