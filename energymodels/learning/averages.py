@@ -27,9 +27,11 @@ def average(target: Target, weights: Array) -> Array:
     target, weights = target.with_known(target.known[~is_whole]), weights[~is_whole]
     if _factorises(polynomial, free):
         return total + _at_states(target, Solver(target).solve_possible(True).means, weights)
-    for rows in slices(len(weights), 4 * _CHUNK // polynomial.n_coefficients):
-        total += weights[rows] @ Solver(target.with_known(target.known[rows])).moments()
-    return total
+    means, sums = Solver(target).summed_moments(weights)
+    # The pairs with a known end are left out of those sums, and are products of means.
+    for x, sign in ((means, 1), (means * np.isnan(target.known), -1)):
+        sums[polynomial.spans[2]] += _products(polynomial, 2, x, sign * weights)
+    return np.asarray(total + sums)
 
 
 def average_seconds(target: Target) -> float:
@@ -37,14 +39,13 @@ def average_seconds(target: Target) -> float:
     polynomial, free = target.model.polynomial, target.free
     n_products = sum(features.size for order, features in polynomial.monomials.items() if order > 2)
     n_products += sum(tables.units.size for tables in polynomial.tables)
-    direct = len(free) * (4e-9 * n_products + 1e-10 * polynomial.n_coefficients)
+    direct = len(free) * (4e-9 * n_products + 5e-10 * polynomial.n_coefficients)
     if not free.any():
         return 1e-4 + direct
     solver = Solver(target.with_known(target.known[free.any(axis=1)]))
     if not solver.is_cheap:
         return np.inf
-    moments = 2e-8 * len(free) * polynomial.n_coefficients
-    return 3 * solver.seconds + (direct if _factorises(polynomial, free) else moments)
+    return 3 * (solver.seconds + direct)
 
 
 def _factorises(polynomial: Polynomial, free: Array) -> bool:
@@ -60,21 +61,25 @@ def _at_states(target: Target, features: Array, weights: Array) -> Array:
     polynomial = target.model.polynomial
     total = np.zeros(polynomial.n_coefficients)
     total[polynomial.spans[1]] = weights @ features
-    for order, members in polynomial.monomials.items():
-        found = total[polynomial.spans[order]]
-        if order == 2 and (grid := polynomial.derived(_pair_grid)):
-            rows, columns, cells = grid
-            found[...] = ((features[:, rows].T * weights) @ features[:, columns]).ravel()[cells]
-            continue
-        by_feature = np.ascontiguousarray(features.T)
-        for some in slices(len(members), _CHUNK // order // len(features)):
-            found[some] = by_feature[members[some].T].prod(axis=0) @ weights
+    for order in polynomial.monomials:
+        total[polynomial.spans[order]] = _products(polynomial, order, features, weights)
     for cells in polynomial.cells_at(features):
         total += np.bincount(cells.ravel(), np.repeat(weights, cells.shape[1]), len(total))
     if functions := polynomial.functions:
         operands = target.model.coefficients[functions.operands]
         total[functions.operands] = functions.gradient(features, operands, weights)
     return total
+
+
+def _products(polynomial: Polynomial, order: int, features: Array, weights: Array) -> Array:
+    if order == 2 and (grid := polynomial.derived(_pair_grid)):
+        rows, columns, cells = grid
+        return np.asarray(((features[:, rows].T * weights) @ features[:, columns]).ravel()[cells])
+    members, by_feature = polynomial.monomials[order], np.ascontiguousarray(features.T)
+    sums = np.empty(len(members))
+    for some in slices(len(members), _CHUNK // order // len(features)):
+        sums[some] = by_feature[members[some].T].prod(axis=0) @ weights
+    return sums
 
 
 def _pair_grid(polynomial: Polynomial) -> tuple[Array, Array, Array] | None:

@@ -14,6 +14,8 @@ __all__ = ["default_rule"]
 
 # Exact gradients are the default while an update is estimated to cost one core at most this.
 _MOST_EXACT_SECONDS = 0.01
+# With inputs, chains are a poorer rival, since each row needs its own.
+_MOST_CONDITIONAL_SECONDS = 0.1
 _TYPICAL_ROWS = 10_000
 
 
@@ -26,6 +28,8 @@ def default_rule(model: Model, rows: Rows | None = None) -> Rule:
     if not model.layout.hidden.any():
         rule = ExactGradient()
         size = rule.batch_size(rows.n_rows if rows else _TYPICAL_ROWS)
-        if update_seconds(model, rows, size) <= _MOST_EXACT_SECONDS:
+        if update_seconds(model, rows, size) <= (
+            _MOST_CONDITIONAL_SECONDS if model.inputs else _MOST_EXACT_SECONDS
+        ):
             return rule
     return PCD(4)
