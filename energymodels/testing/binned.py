@@ -1,8 +1,8 @@
 """The distribution of a small model whose continuous units have no normal law, by quadrature.
 
-Each finite state has a grid over the continuous units, with one point at random in every cell.
-That is as accurate as the midpoint rule on a smooth density, and has no bias at a constraint's
-edge. Bins of the continuous units then stand in for further finite states.
+Each finite state has a grid over the continuous units, with a random point and its mirror image
+in every cell. That is as accurate as the midpoint rule on a smooth density, and has no bias at a
+constraint's edge. Bins of the continuous units then stand in for further finite states.
 """
 
 import math
@@ -19,9 +19,9 @@ from energymodels.units.group import LARGEST_VALUE
 __all__ = ["BinnedTruth", "truth_of"]
 
 _MOST_UNITS = 3
-# The points in one pass, and the fewest cells along an axis for one, two and three units.
-_POINTS, _LEAST_CELLS = 2**17, (512, 64, 24)
-_MOST_POINTS, _MOST_PASSES, _MOST_ADAPTATIONS = 2**20, 16, 24
+# The cells in one pass, and the fewest cells along an axis for one, two and three units.
+_POINTS, _LEAST_CELLS = 2**16, (512, 64, 24)
+_MOST_POINTS, _MOST_PASSES, _MOST_ADAPTATIONS = 2**19, 24, 24
 # Σ error²/probability over k states may be this times √k. That moves the χ² of 200,000 draws by
 # under a tenth of its standard deviation.
 _TOLERANCE = 5e-7
@@ -166,13 +166,17 @@ class BinnedTruth(Truth):
         return np.asarray(forbidden)
 
     def _pass(self, target: Target, row: int) -> tuple[Array, Array, Array]:
-        """Points as (row, unit), their energies, and log-weights as (finite state, *cells)."""
-        shape = (len(self._finite_states), *(len(axis.edges) - 1 for axis in self._axes))
+        """Points as (row, unit), their energies, and log-weights as (2·states, *cells)."""
+        shape = (2 * len(self._finite_states), *(len(axis.edges) - 1 for axis in self._axes))
         which, *cells = np.indices(shape).reshape(len(shape), -1)
-        points, log_volumes = self._finite_states[which], np.zeros(len(which))
+        points, log_volumes = (
+            self._finite_states[which % len(self._finite_states)],
+            np.zeros(len(which)),
+        )
         for unit, axis, cell in zip(self.binned, self._axes, cells, strict=True):
             widths = np.diff(axis.edges)[cell]
-            x, slope = axis.at(axis.edges[cell] + widths * self._rng.random(len(cell)))
+            shares = self._rng.random(len(cell) // 2)
+            x, slope = axis.at(axis.edges[cell] + widths * np.append(shares, 1 - shares))
             ends = np.array(self.groups[unit].support)
             points[:, unit] = x.clip(*np.nextafter(ends, ends[::-1]))
             log_volumes += np.log(widths * slope)
@@ -210,7 +214,7 @@ class BinnedTruth(Truth):
         """
         passes: list[tuple[Array, ...]] = []
         found = []
-        while len(passes) < _MOST_PASSES and sum(len(p[0]) for p in passes) < 4 * _MOST_POINTS:
+        while len(passes) < _MOST_PASSES and sum(len(p[0]) for p in passes) < 8 * _MOST_POINTS:
             points, energies, log_weights = self._pass(target, row)
             weights = _normalised(log_weights).ravel()
             kept = weights > 1e-30
