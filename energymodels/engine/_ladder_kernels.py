@@ -15,7 +15,7 @@ from energymodels.numerics.jit import inline, kernel
 from energymodels.numerics.streams import uniform
 from energymodels.numerics.vectors import WIDTH, item, store
 
-__all__ = ["Rungs", "run_ladders"]
+__all__ = ["Rungs", "place_on_path", "run_ladders", "swap_rungs"]
 
 _AT_REFERENCE, _AT_MODEL = 1, 2
 
@@ -40,12 +40,12 @@ def run_ladders(
     for ladder in range(first, last):
         low, high = ladder * n_rungs // lanes, (ladder + 1) * n_rungs // lanes
         for sweep in range(begin, end):
-            _place_on_path(tiles, rungs, ladder)
+            place_on_path(tiles, rungs, ladder)
             run_sweeps(
                 graph, weights, tiles, nothing, scratch, actions, no_schedule,
                 low, high, sweep, sweep + 1,
             )  # fmt: skip
-            _swap(tiles, rungs, ladder, top.streams[ladder], scratch.square)
+            swap_rungs(tiles, rungs, ladder, top.streams[ladder], scratch.square)
             kept = outputs.thin > 0 and (sweep + 1) % outputs.thin == 0
             if kept or sweep == end - 1:
                 tile, lane = divmod(ladder * n_rungs + rungs.holders[ladder, n_rungs - 1], lanes)
@@ -66,7 +66,7 @@ def _lanes_of(tiles: Tiles, replica: int) -> tuple[int, int, int]:
 
 
 @inline
-def _place_on_path(tiles: Tiles, rungs: Rungs, ladder: int) -> None:
+def place_on_path(tiles: Tiles, rungs: Rungs, ladder: int) -> None:
     n_rungs = len(rungs.points)
     for rung in range(n_rungs):
         tile, low, high = _lanes_of(tiles, ladder * n_rungs + rungs.holders[ladder, rung])
@@ -85,7 +85,7 @@ def _score(tiles: Tiles, replica: int, row: int) -> float:
 
 
 @inline
-def _swap(tiles: Tiles, rungs: Rungs, ladder: int, stream: Array, uniforms: Array) -> None:
+def swap_rungs(tiles: Tiles, rungs: Rungs, ladder: int, stream: Array, uniforms: Array) -> None:
     n_rungs, holders, points = len(rungs.points), rungs.holders, rungs.points
     for rung in range(rungs.turns[ladder] % 2, n_rungs - 1, 2):
         if rung // 2 % WIDTH == 0:

@@ -33,7 +33,7 @@ from energymodels.numerics.vectors import (
 )
 from energymodels.units._unit_kernels import PIECE
 
-__all__ = ["visit_address"]
+__all__ = ["visit", "visit_address"]
 
 
 def visit_address(graph: Graph, tiles: Tiles, scratch: Scratch) -> int:

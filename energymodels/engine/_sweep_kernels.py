@@ -48,6 +48,7 @@ __all__ = [
     "record",
     "run_sweeps",
     "step_along_path",
+    "update_piece",
 ]
 
 # Single chains sweep in bundles of this many, which share each pass over a dense block.
@@ -204,71 +205,81 @@ def _update_stage(
     graph: Graph, weights: Weights, tiles: Tiles, report: Array, scratch: Scratch, visit: Any,
     tile: int, stage: int, mover: int, reporter: int, climbs: bool, has_dense: bool, dense_at: int,
 ) -> None:  # fmt: skip
-    start, n_units, width = graph.stages[stage, 0], graph.stages[stage, 1], graph.stages[stage, 2]
+    start, stop = graph.stages[stage, 0], graph.stages[stage, 0] + graph.stages[stage, 1]
+    step = 1 if graph.stages[stage, 5] >= 0 else PIECE // tiles.lanes
+    for first in range(start, stop, step):
+        update_piece(
+            graph, weights, tiles, report, scratch, visit, tile, stage,
+            first, min(step, stop - first), mover, reporter, climbs, has_dense, dense_at,
+        )  # fmt: skip
+
+
+@inline
+def update_piece(
+    graph: Graph, weights: Weights, tiles: Tiles, report: Array, scratch: Scratch, visit: Any,
+    tile: int, stage: int, first: int, count: int,
+    mover: int, reporter: int, climbs: bool, has_dense: bool, dense_at: int,
+) -> None:  # fmt: skip
+    """Sum the fields of `count` units from the position `first`, report on them, and move them."""
+    n_units, width = graph.stages[stage, 1], graph.stages[stage, 2]
     lanes, state, settings_at = tiles.lanes, tiles.state, stage * graph.settings.shape[1]
-    field, bans, value = scratch.field, scratch.bans, scratch.value
-    at, step = tile * state.shape[1], PIECE if lanes == 1 else PIECE // WIDTH
+    field, bans, value, at = scratch.field, scratch.bans, scratch.value, tile * state.shape[1]
     lone, side_by_side = np.float32(0), splat(0.0)
     is_serial, is_finite = graph.stages[stage, 5] >= 0, graph.stages[stage, 4] > 0
-    step = 1 if is_serial else step
 
-    for first in range(start, start + n_units, step):
-        count = min(step, start + n_units - first)
-        size = count * lanes
-        has_lookups = item(graph.lookup_starts, first) < item(graph.lookup_starts, first + count)
-        has_bans = has_lookups or (is_serial and is_finite)
+    size = count * lanes
+    has_lookups = item(graph.lookup_starts, first) < item(graph.lookup_starts, first + count)
+    has_bans = has_lookups or (is_serial and is_finite)
+    for slot in range(width):
+        position, to = first + slot * n_units, slot * PIECE
+        for i in range(0, size, WIDTH):
+            total = _by_position(weights.bias, position, i, lanes)
+            if has_dense:
+                total += load(scratch.dense, dense_at + position * lanes + i)
+            store(field, to + i, total)
+        if has_bans:
+            clear(bans, to, size)
+        if lanes == 1:
+            add_products(field, to, graph, weights, state, at, position, count, 1, lone)
+        else:
+            add_products(field, to, graph, weights, state, at, position, count, WIDTH, side_by_side)
+    if has_lookups and lanes == 1:
+        add_lookups(field, bans, graph, weights.cells, state, at, first, count, stage, 1, lone)
+    elif has_lookups:
+        add_lookups(
+            field, bans, graph, weights.cells, state, at,
+            first, count, stage, WIDTH, side_by_side,
+        )  # fmt: skip
+    if is_serial and is_finite:
+        call_address(visit[0], (visit[1], ADD_STATES, tile, stage, first))
+
+    felt = field
+    if tiles.path.size or has_bans:
+        felt = scratch.tempered
         for slot in range(width):
-            position, to = first + slot * n_units, slot * PIECE
+            _temper(tiles, scratch, tile, first + slot * n_units, slot * PIECE, size, has_bans)
+
+    for action in range(2):
+        address, target = (mover, state) if action else (reporter, report)
+        if not address:
+            continue
+        for slot in range(width):
+            source, place = state, at + (first + slot * n_units) * lanes
+            if address == REPORT_FIELD:
+                source, place = felt, slot * PIECE
             for i in range(0, size, WIDTH):
-                total = _by_position(weights.bias, position, i, lanes)
-                if has_dense:
-                    total += load(scratch.dense, dense_at + position * lanes + i)
-                store(field, to + i, total)
-            if has_bans:
-                clear(bans, to, size)
-            if lanes == 1:
-                add_products(field, to, graph, weights, state, at, position, count, 1, lone)
-            else:
-                add_products(
-                    field, to, graph, weights, state, at, position, count, WIDTH, side_by_side
-                )
-        if has_lookups and lanes == 1:
-            add_lookups(field, bans, graph, weights.cells, state, at, first, count, stage, 1, lone)
-        elif has_lookups:
-            add_lookups(
-                field, bans, graph, weights.cells, state, at,
-                first, count, stage, WIDTH, side_by_side,
-            )  # fmt: skip
-        if is_serial and is_finite:
-            call_address(visit[0], (visit[1], ADD_STATES, tile, stage, first))
-
-        felt = field
-        if tiles.path.size or has_bans:
-            felt = scratch.tempered
-            for slot in range(width):
-                _temper(tiles, scratch, tile, first + slot * n_units, slot * PIECE, size, has_bans)
-
-        for action in range(2):
-            address, target = (mover, state) if action else (reporter, report)
-            if not address:
-                continue
-            for slot in range(width):
-                source, place = state, at + (first + slot * n_units) * lanes
-                if address == REPORT_FIELD:
-                    source, place = felt, slot * PIECE
-                for i in range(0, size, WIDTH):
-                    store(value, slot * PIECE + i, load(source, place + i))
-            if address != REPORT_FIELD:
-                stream = tile * STREAM_WORDS
-                call_unit_kernel(
-                    address, felt, value, tiles.streams, stream, size, graph.settings, settings_at
-                )
-            if is_serial and action:
-                call_address(visit[0], (visit[1], CLIMB if climbs else MOVE, tile, stage, first))
-            scored = action == 1 and tiles.scores.size > 0
-            for slot in range(width):
-                place = at + (first + slot * n_units) * lanes
-                _commit(tiles, scratch, target, tile, place, slot * PIECE, size, scored, has_bans)
+                store(value, slot * PIECE + i, load(source, place + i))
+        if address != REPORT_FIELD:
+            stream = tile * STREAM_WORDS
+            call_unit_kernel(
+                address, felt, value, tiles.streams, stream, size, graph.settings, settings_at
+            )
+        if is_serial and action:
+            call_address(visit[0], (visit[1], CLIMB if climbs else MOVE, tile, stage, first))
+        scored = action == 1 and tiles.scores.size > 0
+        for slot in range(width):
+            place = at + (first + slot * n_units) * lanes
+            _commit(tiles, scratch, target, tile, place, slot * PIECE, size, scored, has_bans)
 
 
 @inline

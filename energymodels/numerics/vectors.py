@@ -4,6 +4,8 @@ A vector holds `WIDTH` float32, uint32 or boolean lanes. Python's operators work
 numbers are broadcast. LLVM splits a vector over whatever registers the CPU has, so vectorising is
 certain, where a loop vectoriser gives up silently. Arrays are addressed by flat offsets, which
 `NUMBA_BOUNDSCHECK=1` checks. The functions here exist only inside kernels.
+
+A vector of one lane is a plain number with the same arithmetic, which is what a GPU thread holds.
 """
 
 import operator
@@ -19,6 +21,7 @@ __all__ = [
     "REGISTER",
     "WIDTH",
     "Vector",
+    "VectorType",
     "as_bits",
     "as_float",
     "box",
@@ -56,23 +59,24 @@ _I32 = ir.IntType(32)
 _ELEMENTS = {types.float32: ir.FloatType(), types.uint32: _I32, types.boolean: ir.IntType(1)}
 
 
-class _VectorType(types.Type):  # type: ignore[misc]
+class VectorType(types.Type):  # type: ignore[misc]
     def __init__(self, dtype: Any, count: int = WIDTH) -> None:
         self.dtype, self.count = dtype, count
         super().__init__(f"Vector({dtype}, {count})")
 
     @property
     def llvm(self) -> Any:
-        return ir.VectorType(_ELEMENTS[self.dtype], self.count)
+        element = _ELEMENTS[self.dtype]
+        return element if self.count == 1 else ir.VectorType(element, self.count)
 
 
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, vector: _VectorType) -> None:
+    def __init__(self, manager: Any, vector: VectorType) -> None:
         super().__init__(manager, vector, vector.llvm)
 
 
-register_model(_VectorType)(_VectorModel)
-_FLOATS, _BITS = _VectorType(types.float32), _VectorType(types.uint32)
+register_model(VectorType)(_VectorModel)
+_FLOATS = VectorType(types.float32)
 
 
 class _Emitter:
@@ -87,8 +91,10 @@ class _Emitter:
         value, found = self.values[index], self.types[index]
         if found == wanted:
             return value
-        if not isinstance(wanted, _VectorType):
+        if not isinstance(wanted, VectorType):
             return self.context.cast(self.builder, value, found, wanted)
+        if wanted.count == 1:
+            return self.operand(index, wanted.dtype)
         blank = ir.Constant(wanted.llvm, None)
         first = self.builder.insert_element(blank, self.operand(index, wanted.dtype), _I32(0))
         return self.shuffle(first, blank, [0] * wanted.count)
@@ -110,11 +116,17 @@ class _Emitter:
                     outside = builder.icmp_unsigned(">=", end, array.nitems)
                     with builder.if_then(outside, likely=False):
                         self.context.call_conv.return_user_exc(builder, IndexError, ("offset",))
+            if self.types[index].layout == "A":  # Evenly spaced values, such as a column.
+                spacing = builder.extract_value(array.strides, self.types[index].ndim - 1)
+                memory, offset = (
+                    builder.bitcast(memory, cgutils.voidptr_t),
+                    builder.mul(offset, spacing),
+                )
         return builder.bitcast(builder.gep(memory, [offset]), kind.as_pointer())
 
     def read(self) -> Any:
         kind = self.context.get_value_type(self.result)
-        return self.builder.load(self.address(0, kind), align=1)
+        return self.builder.load(self.address(0, kind), align=_alignment(kind))
 
     def call(self, name: str, *operands: Any) -> Any:
         """Call an LLVM intrinsic that returns the type of its first operand."""
@@ -124,6 +136,11 @@ class _Emitter:
         module = self.builder.module
         function = cgutils.get_or_insert_function(module, shape, f"llvm.{name}.{suffix}")
         return self.builder.call(function, operands)
+
+
+def _alignment(kind: Any) -> int | None:
+    """A vector may start at any element; a number has its natural alignment."""
+    return 1 if isinstance(kind, ir.VectorType) else None
 
 
 def primitive(result: Callable[..., Any]) -> Callable[[Callable[[Any], Any]], Callable[..., Any]]:
@@ -152,15 +169,15 @@ def _register(function: Any, result: Any, emit: Callable[[Any], Any], *accepted:
 
 def _widest(*operands: Any) -> Any:
     """The vector type among the operands; float32 if all are numbers."""
-    return next((kind for kind in operands if isinstance(kind, _VectorType)), types.float32)
+    return next((kind for kind in operands if isinstance(kind, VectorType)), types.float32)
 
 
 def _define_operator(name: str, on_floats: str | None, on_bits: str, compares: bool) -> None:
     def result(left: Any, right: Any) -> Any:
         kind = _widest(left, right)
-        if not isinstance(kind, _VectorType):
+        if not isinstance(kind, VectorType):
             return None
-        return _VectorType(types.boolean, kind.count) if compares else kind
+        return VectorType(types.boolean, kind.count) if compares else kind
 
     def emit(call: _Emitter) -> Any:
         kind = _widest(*call.types)
@@ -170,9 +187,9 @@ def _define_operator(name: str, on_floats: str | None, on_bits: str, compares: b
 
     for spelling in [name] if compares else [name, "i" + name.rstrip("_")]:
         function = getattr(operator, spelling)
-        _register(function, result, emit, _VectorType, _VectorType)
-        _register(function, None, emit, _VectorType, types.Number)
-        _register(function, None, emit, types.Number, _VectorType)
+        _register(function, result, emit, VectorType, VectorType)
+        _register(function, None, emit, VectorType, types.Number)
+        _register(function, None, emit, types.Number, VectorType)
 
 
 _COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}
@@ -191,18 +208,22 @@ for _name in _COMPARISONS:
     _define_operator(_name, "fcmp_ordered", "icmp_unsigned", compares=True)
 for _name, _instructions in _ARITHMETIC.items():
     _define_operator(_name, *_instructions, compares=False)
-_register(
-    abs,
-    lambda x: x if isinstance(x, _VectorType) else None,
-    lambda call: call.call("fabs", call.values[0]),
-    _VectorType,
-)
+
+
+def _absolute(call: _Emitter) -> Any:
+    if call.result.count > 1:
+        return call.call("fabs", call.values[0])
+    bits = call.builder.bitcast(call.values[0], _I32)  # NVIDIA's compiler has no `fabs`.
+    return call.builder.bitcast(call.builder.and_(bits, _I32(2**31 - 1)), call.result.llvm)
+
+
+_register(abs, lambda x: x if isinstance(x, VectorType) else None, _absolute, VectorType)
 
 
 def _zeros(context: Any, count: Any) -> Any:
     if not isinstance(count, types.IntegerLiteral):
         return None
-    kind = _VectorType(types.float32, count.literal_value)
+    kind = VectorType(types.float32, count.literal_value)
     return kind(count), lambda *_: ir.Constant(kind.llvm, None)
 
 
@@ -222,7 +243,7 @@ def lane_numbers(call: _Emitter) -> Any:
     return ir.Constant(_FLOATS.llvm, [float(lane) for lane in range(WIDTH)])
 
 
-@primitive(lambda array, offset: _VectorType(array.dtype))
+@primitive(lambda array, offset: VectorType(array.dtype))
 def load(call: _Emitter) -> Any:
     """`load(array, offset)`: the `WIDTH` values from there on."""
     return call.read()
@@ -244,13 +265,13 @@ def item(call: _Emitter) -> Any:
 def store(call: _Emitter) -> None:
     """`store(array, offset, value)`: write a number or a vector, converted to the array's type."""
     dtype, found = call.types[0].dtype, call.types[2]
-    if not isinstance(found, _VectorType):
+    if not isinstance(found, VectorType):
         value = call.operand(2, dtype)
     elif dtype == types.int8:
         value = call.builder.fptosi(call.values[2], ir.VectorType(ir.IntType(8), found.count))
     else:
         value = call.values[2]
-    call.builder.store(value, call.address(0, value.type), align=1)
+    call.builder.store(value, call.address(0, value.type), align=_alignment(value.type))
 
 
 @primitive(lambda array, offset, indices: _widest(indices))
@@ -263,7 +284,7 @@ def gather(call: _Emitter) -> Any:
         return builder.load(call.address(0, scalar, at))
 
     indices = call.operand(2, call.result)
-    if not isinstance(call.result, _VectorType):
+    if not isinstance(indices.type, ir.VectorType):
         return fetch(indices)
     values = ir.Constant(call.result.llvm, None)
     for lane in map(_I32, range(call.result.count)):
@@ -283,8 +304,8 @@ def sqrt(call: _Emitter) -> Any:
 
 
 def _choice_type(condition: Any, if_true: Any, if_false: Any) -> Any:
-    if isinstance(condition, _VectorType):
-        return _widest(if_true, if_false, _VectorType(types.float32, condition.count))
+    if isinstance(condition, VectorType):
+        return _widest(if_true, if_false, VectorType(types.float32, condition.count))
     return _widest(if_true, if_false)
 
 
@@ -295,28 +316,28 @@ def where(call: _Emitter) -> Any:
     return call.builder.select(call.values[0], *options)
 
 
-@primitive(lambda x: _BITS)
+@primitive(lambda x: VectorType(types.uint32, x.count))
 def as_bits(call: _Emitter) -> Any:
     """`as_bits(x)`: the bit patterns of floats."""
-    return call.builder.bitcast(call.values[0], _BITS.llvm)
+    return call.builder.bitcast(call.values[0], call.result.llvm)
 
 
-@primitive(lambda bits: _FLOATS)
+@primitive(lambda bits: VectorType(types.float32, bits.count))
 def as_float(call: _Emitter) -> Any:
     """`as_float(bits)`: the floats with these bit patterns."""
-    return call.builder.bitcast(call.values[0], _FLOATS.llvm)
+    return call.builder.bitcast(call.values[0], call.result.llvm)
 
 
-@primitive(lambda integers: _FLOATS)
+@primitive(lambda integers: VectorType(types.float32, integers.count))
 def to_float(call: _Emitter) -> Any:
     """`to_float(integers)`: the floats nearest to integers below 2³¹."""
-    return call.builder.sitofp(call.values[0], _FLOATS.llvm)
+    return call.builder.sitofp(call.values[0], call.result.llvm)
 
 
 @primitive(lambda condition: types.int64)
 def lane_bits(call: _Emitter) -> Any:
     """`lane_bits(condition)`: an integer whose bit i is lane i."""
-    packed = call.builder.bitcast(call.values[0], ir.IntType(WIDTH))
+    packed = call.builder.bitcast(call.values[0], ir.IntType(call.types[0].count))
     return call.builder.zext(packed, ir.IntType(64))
 
 

@@ -11,12 +11,9 @@ import numpy as np
 from numba import types
 from numba.core import errors
 
-from energymodels.terms._call_kernels import SIGNATURE
+from energymodels.terms._call_kernels import SIGNATURE, split_energy, split_violation
 
-__all__ = ["FormulaError", "Operand", "compile_evaluator"]
-
-# Violations are multiplied by a penalty of up to 1e33 in float32.
-_MOST_VIOLATION = 1e4
+__all__ = ["FormulaError", "Operand", "compile_evaluator", "short_error"]
 
 _LOOP = """
 def evaluate(rows, bounds, out, count):
@@ -28,12 +25,8 @@ def evaluate(rows, bounds, out, count):
             value = np.float64(function({arguments}))
         except Exception:
             value = np.nan
-        {outputs}
+        out[i], out[count + i] = split(value)
 """
-_ENERGY = """out[i] = value if abs(value) < np.inf else (0.0 if value > 0 else np.nan)
-        out[count + i] = 1.0 if value == np.inf else 0.0"""
-_VIOLATION = f"""out[i] = 0.0 if value == value else np.nan
-        out[count + i] = min(np.ceil(value), {_MOST_VIOLATION}) if value > 0 else 0.0"""
 
 
 class FormulaError(ValueError):
@@ -63,21 +56,19 @@ def compile_evaluator(
     try:
         compiled.compile(tuple(operand.numba_type for operand in operands))
     except (errors.NumbaError, errors.UnsupportedBytecodeError) as error:
-        raise _short_error(function, str(error)) from None
+        raise short_error(function, str(error)) from None
     returned = compiled.nopython_signatures[0].return_type
     if not isinstance(returned, types.Integer | types.Float | types.Boolean):
         found = f"it returns {returned}; expected one real number, on every path"
-        raise _short_error(function, found)
-    if is_constraint and isinstance(returned, types.Boolean):
-        source = _source(operands, _VIOLATION, "not ")
-    else:
-        source = _source(operands, _VIOLATION if is_constraint else _ENERGY, "")
-    namespace = {"function": compiled, "np": np, "__name__": __name__}
+        raise short_error(function, found)
+    source = _source(operands, "not " * (is_constraint and isinstance(returned, types.Boolean)))
+    split = split_violation if is_constraint else split_energy
+    namespace = {"function": compiled, "split": split, "np": np, "__name__": __name__}
     exec(source, namespace)  # The text holds only numbers and the names above.
     return numba.cfunc(SIGNATURE, error_model="numpy")(namespace["evaluate"])
 
 
-def _source(operands: Sequence[Operand], outputs: str, negation: str) -> str:
+def _source(operands: Sequence[Operand], negation: str) -> str:
     buffers, copies, arguments = [], [], []
     for a, operand in enumerate(operands):
         number = "np.int64" if operand.is_whole else "np.float64"
@@ -95,11 +86,10 @@ def _source(operands: Sequence[Operand], outputs: str, negation: str) -> str:
         buffers="\n    ".join(buffers),
         copies="\n        ".join(copies),
         arguments=", ".join(arguments),
-        outputs=outputs,
     )
 
 
-def _short_error(function: Callable[..., Any], message: str) -> FormulaError:
+def short_error(function: Callable[..., Any], message: str) -> FormulaError:
     """numba's pages of message, cut to the cause and the user's line."""
     code, message = function.__code__, re.sub(r"\x1b\[[\d;]*m", "", message)
     name = re.escape(re.split(r"[/\\]", code.co_filename)[-1])
