@@ -37,6 +37,7 @@ __all__ = [
     "Chains",
     "Outputs",
     "Recording",
+    "chains_for",
     "changed_by_sweeps",
     "outputs_of",
     "path_points",
@@ -98,6 +99,9 @@ class Recording:
 class Chains:
     """Chains that share a plan and its weights. States go in and out as (chain, feature)."""
 
+    # The `Device` that holds their arrays, if it is not the CPU.
+    device: Any = None
+
     def __init__(
         self,
         plan: Plan,
@@ -125,7 +129,7 @@ class Chains:
         self.cycles = (plan.flip_cycles if self._flips else plan.cycles(self.lanes)) * self.n_tiles
         if self._flips:
             self.tiles.state[:, : plan.n_used] = 1  # A flip needs a value to flip from.
-        self._frozen = np.zeros(len(plan.stages), bool)
+        self.frozen = np.zeros(len(plan.stages), bool)
         self._scratch: dict[int, Scratch] = {}
 
     def read(self) -> Array:
@@ -133,7 +137,7 @@ class Chains:
 
     def write(self, features: Array) -> None:
         """Set the chains' values from one row each, or one for all. NaN leaves a value as it is."""
-        values = self._as_tiles(features)
+        values = self.as_tiles(features)
         np.copyto(self.tiles.state, values, where=~np.isnan(values))
 
     def clamp(self, features: Array) -> None:
@@ -142,9 +146,9 @@ class Chains:
         free = self.plan.layout.unknown_units(features)
         n_stages, stage_of = len(self.plan.stages), self.plan.stage_of
         n_free = np.bincount(stage_of, free.sum(axis=0), n_stages)
-        self._frozen = n_free == 0
-        partly = (~self._frozen & (n_free < len(free) * np.bincount(stage_of))).any()
-        self.tiles = self.tiles._replace(clamps=self._as_tiles(features) if partly else _NO_FLOATS)
+        self.frozen = n_free == 0
+        partly = (~self.frozen & (n_free < len(free) * np.bincount(stage_of))).any()
+        self.tiles = self.tiles._replace(clamps=self.as_tiles(features) if partly else _NO_FLOATS)
 
     def keep_first(self, n_chains: int) -> None:
         """Drop the other chains."""
@@ -192,7 +196,7 @@ class Chains:
     ) -> Actions:
         """The unit kernels, by role, that move and report on each stage."""
         roles = []
-        for stage, frozen in zip(self.plan.stages, self._frozen, strict=True):
+        for stage, frozen in zip(self.plan.stages, self.frozen, strict=True):
             move = mover if mover and not frozen and moves(stage) else None
             report = reporter if reporter and reports(stage) else None
             if stage.serial and not stage.group.n_states:
@@ -294,7 +298,7 @@ class Chains:
         features = by_position.take(self.plan.position, axis=1).transpose(0, 2, 1)
         return features.reshape(self.n_tiles * self.lanes, len(self.plan.position))[: self.n_chains]
 
-    def _as_tiles(self, features: Array) -> Array:
+    def as_tiles(self, features: Array) -> Array:
         tiled = aligned_zeros((self.n_tiles, self.plan.n_positions, self.lanes))
         if len(features) > 1:
             # The lanes past the last chain repeat others, so that they too hold valid states.
@@ -324,6 +328,21 @@ class Chains:
                 plan.calls.new_bench(self.lanes),
             ]
         )
+
+
+def chains_for(
+    plan: Plan,
+    weights: Array,
+    n_chains: int,
+    rng: np.random.Generator,
+    long: bool = False,
+    lanes: int | None = None,
+) -> Chains:
+    """`Chains` on the device that the running verb was asked to use."""
+    if device := placement().device:
+        chains: Chains = device.chains(plan, device.put(weights), n_chains, rng)
+        return chains
+    return Chains(plan, weights, n_chains, rng, long, lanes)
 
 
 class _Sweeps(NamedTuple):

@@ -31,6 +31,9 @@ class LadderSweeps(NamedTuple):
     cycles: float
 
     def run(self) -> None:
+        if device := self.replicas.device:
+            device.run_ladders(self)
+            return
         cycles, n_bytes = self.cycles * self.n_sweeps, 2 * self.replicas.n_shared_bytes
         if not run_remotely(self, self.top.n_tiles, cycles, n_bytes):
             self.run_here()

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from energymodels.registry import DEVICES
 
-__all__ = ["Placement", "placed", "placement"]
+__all__ = ["Placement", "method_on_device", "placed", "placement", "require_cpu"]
 
 Verb = TypeVar("Verb", bound=Callable[..., Any])
 
@@ -24,6 +24,24 @@ _current: ContextVar[Placement | None] = ContextVar("energymodels_placement", de
 
 def placement() -> Placement:
     return _current.get() or Placement()
+
+
+def require_cpu(work: str, remedy: str) -> None:
+    """Refuse work that has no kernels for a device, if one was asked for."""
+    if device := placement().device:
+        raise ValueError(
+            f"device is {device.name!r}, and {work} runs only on the CPU; {remedy}, "
+            "or leave out device="
+        )
+
+
+def method_on_device(method: str) -> str:
+    """A query's `method`. A device runs chains and nothing else."""
+    if placement().device and method == "auto":
+        return "mcmc"
+    if method != "mcmc":
+        require_cpu(f"method={method!r}", "pass method='mcmc'")
+    return method
 
 
 def placed(verb: Verb) -> Verb:

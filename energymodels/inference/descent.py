@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from energymodels.engine.chains import NO_OUTPUTS, Chains
+from energymodels.engine.chains import NO_OUTPUTS, Chains, chains_for
 from energymodels.engine.plan import plan_for
 from energymodels.exact.density import Density
 from energymodels.model.model import Model
@@ -79,7 +79,7 @@ def cold_chains(
     model: Model, weights: Array, known: Array, rng: np.random.Generator, long: bool = False
 ) -> Chains:
     """A chain for each row of `known`, clamped to it."""
-    chains = Chains(plan_for(model), weights, len(known), rng, long=long)
+    chains = chains_for(plan_for(model), weights, len(known), rng, long=long)
     chains.clamp(known)
     return chains
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from energymodels.engine.placement import placed
+from energymodels.engine.placement import method_on_device, placed
 from energymodels.engine.plan import plan_for
 from energymodels.inference.descent import read_start
 from energymodels.inference.estimate import exact_solver
@@ -84,7 +84,7 @@ def minimize(
         stop_at=-math.inf if stop_at is None else stop_at,
     )
 
-    solver = exact_solver(target, method)
+    solver = exact_solver(target, method_on_device(method))
     if solver and (method == "exact" or solver.seconds <= limit):
         features, exact = solver.most_probable(), True
     elif target.free.any():

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from energymodels.engine.placement import placed
+from energymodels.engine.placement import method_on_device, placed
 from energymodels.exact import Solver
 from energymodels.inference.approximate import APPROXIMATIONS, as_estimate
 from energymodels.inference.estimate import Estimate, check_method, exact_solver
@@ -53,7 +53,7 @@ def log_partition(
     target = Target.of(model, given, beta)
     annealing = Annealing(n_steps, n_chains, tolerance, budget)
     try:
-        estimate = log_z_by_row(target, method, annealing, generator(seed))
+        estimate = log_z_by_row(target, method_on_device(method), annealing, generator(seed))
     except ConvergenceError as error:
         error.partial = _shaped(error.partial, target)
         raise

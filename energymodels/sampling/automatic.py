@@ -8,6 +8,7 @@ import numpy as np
 
 from energymodels.engine.chains import Chains
 from energymodels.engine.ordering import colour
+from energymodels.engine.placement import placement
 from energymodels.exact import Solver
 from energymodels.model.model import Model
 from energymodels.model.target import Target
@@ -45,12 +46,13 @@ class Automatic:
 
     budget: float = BUDGET
     markov: ClassVar[bool] = False
+    runs_on_devices: ClassVar[bool] = True
 
     def run(self, job: Job) -> Samples:
         budget = Budget(self.budget)
         if job.init is not None:
             return Gibbs().run(job)
-        if Solver(job.target).is_cheap:
+        if not placement().device and Solver(job.target).is_cheap:
             return Exact().run(job)
         walk, complaint = equilibrate(job.target, job.n_chains, job.rng, budget)
         walk.keep_first(job.n_chains)
@@ -87,7 +89,7 @@ def _escalation(
     """Each kind of move in turn, with the most sweeps that it gets in a round."""
     chains = start_chains(target, n_rows * copies, rng)
     _spread_out(chains, target, n_rows)
-    start, potts = chains.read(), _as_ferromagnet(target)
+    start, potts = chains.read(), None if chains.device else _as_ferromagnet(target)
 
     # A ladder that could run only a few sweeps is no help, and its budget is better spent here.
     can_temper = _LEAST_LADDER_SWEEPS * chains.cycles < budget.total

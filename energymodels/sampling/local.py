@@ -18,6 +18,7 @@ class _LocalSampler:
     tuning: Tuning | None = None
     # The role of the unit kernel that makes each move.
     move: ClassVar[str]
+    runs_on_devices: ClassVar[bool] = True
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.tuning or ''})"

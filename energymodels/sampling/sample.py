@@ -4,7 +4,7 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
 
-from energymodels.engine.placement import placed
+from energymodels.engine.placement import placed, require_cpu
 from energymodels.model.model import Model
 from energymodels.model.target import Target, read_features
 from energymodels.numerics.arrays import Shape
@@ -71,6 +71,8 @@ def sample(
 
 
 def _run(sampler: Sampler, job: Job) -> Samples:
+    if not getattr(sampler, "runs_on_devices", False):
+        require_cpu(f"the sampler {type(sampler).__name__}", "pass sampler=em.Gibbs()")
     samples = sampler.run(job)
 
     def resume(n_draws: int) -> Samples:

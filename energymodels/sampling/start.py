@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from energymodels.engine.chains import Chains, path_points
+from energymodels.engine.chains import Chains, chains_for, path_points
 from energymodels.engine.plan import Tuning, plan_for
 from energymodels.exact import Solver
 from energymodels.model.model import Model
@@ -32,7 +32,7 @@ def new_chains(
     """
     plan = plan_for(target.model, tuning)
     weights = plan.weights(target.model, target.beta)
-    chains = Chains(plan, weights, n_chains, rng, long=lanes is None, lanes=lanes)
+    chains = chains_for(plan, weights, n_chains, rng, long=lanes is None, lanes=lanes)
     chains.clamp(target.known)
     return chains
 

@@ -47,6 +47,7 @@ class Tempering:
     constraints_only: bool = False
     # The draws alone are not a Markov chain; the whole ladder is.
     markov: ClassVar[bool] = False
+    runs_on_devices: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if self.n_rungs is not None:
