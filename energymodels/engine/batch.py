@@ -44,9 +44,9 @@ class Batch:
             if group.name in values:
                 statistics = group.statistics(values[group.name][rows])
                 shape = (len(statistics), group.size * group.width)
-                matrix[: shape[0], self._columns[group.name]] = statistics.reshape(shape)
+                matrix[: shape[0], self._columns[group.name]] = self.put(statistics.reshape(shape))
         if clamps.size:
-            self._tile(clamps, matrix)
+            self.tile(clamps, matrix)
             np.copyto(chains.tiles.state[tiles], clamps, where=~np.isnan(clamps))
             matrix[...] = 0
         else:
@@ -54,7 +54,7 @@ class Batch:
 
     def enter(self, tiles: slice) -> None:
         """Put the chains in the states that the matrix holds."""
-        self._tile(self.chains.tiles.state[tiles], self.matrix[self.rows(tiles)])
+        self.tile(self.chains.tiles.state[tiles], self.matrix[self.rows(tiles)])
 
     def states(self, tiles: slice = slice(None)) -> Array:
         """The chains' own states as (chain, position), where the matrix may hold means."""
@@ -77,7 +77,12 @@ class Batch:
         part = self.matrix[rows, self._columns[group.name]]
         return part.reshape(len(part), group.size, group.width)
 
-    def _tile(self, tiled: Array, rows: Array) -> None:
+    def put(self, array: Array) -> Array:
+        """The host's array where the matrix lies."""
+        return array
+
+    def tile(self, tiled: Array, rows: Array) -> None:
+        """Lay rows of the matrix out as the chains' state is."""
         if self.chains.lanes == 1:
             tiled[...] = rows
         else:

@@ -25,7 +25,7 @@ class Phase:
         n_positions = self.chains.plan.n_positions
         n_remembered *= n_remembered * n_positions <= _MOST_REMEMBERED
         # A row that has not come up yet has NaN.
-        self._memory = np.full((n_remembered, n_positions), np.nan, np.float32)
+        self._memory = batch.put(np.full((n_remembered, n_positions), np.nan, np.float32))
 
     def arrays(self) -> dict[str, Array]:
         tiles = self.chains.tiles

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from energymodels.engine.batch import Batch
-from energymodels.engine.chains import Chains
+from energymodels.engine.parts import Parts
 from energymodels.engine.plan import Plan
 from energymodels.numerics.arrays import Array, aligned_zeros
 
@@ -16,9 +15,11 @@ class Probe:
     ΔE is read from the units' fields. That is exact for pairs, and of the right size otherwise.
     """
 
-    def __init__(self, plan: Plan, weights: Array, n_states: int) -> None:
-        self._weights, self._change = weights, aligned_zeros(len(weights))
-        self._batch = Batch(Chains(plan, self._change, n_states, np.random.default_rng(0)))
+    def __init__(self, plan: Plan, weights: Array, n_states: int, parts: Parts) -> None:
+        self._weights, self._change = weights, parts.where.put(aligned_zeros(len(weights)))
+        self._batch = parts.batch(
+            parts.chains(plan, self._change, n_states, np.random.default_rng(0))
+        )
         self._actions = self._batch.chains.actions(None, "field")
 
     def mark(self) -> None:
