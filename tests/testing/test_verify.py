@@ -144,7 +144,7 @@ def test_one_seed_gives_one_report():
         ({"model": em.Model()}, ValueError, "model has no units"),
         ({"model": em.Model(em.Spin("s", 17))}, em.TooCostlyError, "131,072 states.* 65,536"),
         ({"model": em.Model(em.Spin("s", 10**5))}, em.TooCostlyError, "100,000 units"),
-        ({"model": em.Model(em.Gaussian("g", 17))}, em.TooCostlyError, "17 free Gaussian"),
+        ({"model": em.Model(em.Gaussian("g", 17))}, em.TooCostlyError, "17 free continuous"),
         ({"given": {"s": 1}}, ValueError, "given clamps every unit"),
         ({"given": {"s": np.full((65, 6), np.nan)}}, ValueError, "65 rows.*limit is 64"),
         ({"model": HARD_CORE, "given": {"x": [1, 1, 0, 0, np.nan]}}, em.ImpossibleError, "given"),
