@@ -2,6 +2,7 @@
 
 from energymodels.learning.exact_gradient import ExactGradient, update_seconds
 from energymodels.learning.maximisation import Maximisation, suits_maximisation
+from energymodels.learning.natural import NaturalPCD, suits_natural_gradient
 from energymodels.learning.rule import Rule
 from energymodels.learning.rules import PCD
 from energymodels.learning.up_down import UpDown
@@ -19,8 +20,11 @@ _MOST_CONDITIONAL_SECONDS = 0.1
 _TYPICAL_ROWS = 10_000
 
 
-def default_rule(model: Model, rows: Rows | None = None) -> Rule:
-    """Without `rows`, the rule for data that has no gaps."""
+def default_rule(model: Model, rows: Rows | None = None, sets_rate: bool = True) -> Rule:
+    """Without `rows`, the rule for data that has no gaps.
+
+    Unless it `sets_rate` itself, the rule is one that the usual rates of SGD and Adam suit.
+    """
     if isinstance(model, Directed):
         return UpDown() if model.top else ReweightedWakeSleep()
     if suits_maximisation(model, rows):
@@ -32,4 +36,6 @@ def default_rule(model: Model, rows: Rows | None = None) -> Rule:
             _MOST_CONDITIONAL_SECONDS if model.inputs else _MOST_EXACT_SECONDS
         ):
             return rule
+    if sets_rate and suits_natural_gradient(model):
+        return NaturalPCD(4)
     return PCD(4)

@@ -83,7 +83,7 @@ def fit(
     model = model.given(None).given({name: x for name, x in evidence.items() if name in held})
     if not isinstance(optimizer, SGD | Adam | None):
         raise TypeError(f"optimizer is {optimizer!r}; expected em.Adam(rate) or em.SGD(rate)")
-    rule = _checked_rule(rule, model, rows)
+    rule = _checked_rule(rule, model, rows, optimizer is None)
     request = Request(
         problem=_problem(model, rows, weights, frozen, rule, batch_size)._replace(backend=backend),
         validation=None if validation is None else as_rows("validation", validation, model),
@@ -126,9 +126,9 @@ def _train(
     return loop.run(progress)
 
 
-def _checked_rule(rule: Any, model: Model, rows: Rows) -> Rule:
+def _checked_rule(rule: Any, model: Model, rows: Rows, sets_rate: bool) -> Rule:
     rule = SparseCD.standing_for(rule) if is_sparse(rows) else rule
-    rule = default_rule(model, rows) if rule is None else rule
+    rule = default_rule(model, rows, sets_rate) if rule is None else rule
     if not isinstance(rule, Rule):
         raise TypeError(f"rule is {rule!r}; expected em.PCD(k), em.CD(k) or another em.Rule")
     if isinstance(model, Directed) and not isinstance(rule, DirectedRule):

@@ -24,12 +24,13 @@ _MOST_ON = 50
 _MOST_OFFSET = 1e4
 
 
-def prepare(problem: Problem, rng: np.random.Generator) -> Problem:
+def prepare(problem: Problem, rng: np.random.Generator, boldness: float = 1) -> Problem:
+    """`boldness` multiplies the size of new weights on hidden units."""
     model, learnable = problem.model, problem.scales > 0
     fields, means, is_constant = _independent_model(problem, rng)
     scales = (_step_scales(model, means) * learnable).astype(np.float32)
     problem = regressed(problem._replace(scales=scales), fields, means, rng)
-    model = _initialised(problem.model, fields, means, scales, rng)
+    model = _initialised(problem.model, fields, means, boldness * scales, rng)
     # A constant column's likelihood would grow without end as its scale shrank.
     sigmas = own_entries(model, "scale")
     scales[np.setdiff1d(sigmas[is_constant & (sigmas >= 0)], sigmas[~is_constant])] = 0
@@ -186,6 +187,6 @@ def refuse_forbidden_rows(model: Model, rows: Rows) -> None:
         if solver.is_cheap and np.isinf(log_z := solver.solve().log_z).any():
             row = batch.start + np.argmin(log_z)
             raise ValueError(
-                f"row {rows.chosen[row] if isinstance(rows, Subset) else row} of data is impossible: "
-                "the model forbids it; drop the row, or give its state a finite energy"
+                f"row {rows.chosen[row] if isinstance(rows, Subset) else row} of data is "
+                "impossible: the model forbids it; drop the row, or give its state a finite energy"
             )

@@ -51,7 +51,9 @@ class Request(NamedTuple):
             trials, held_out = hold_out(whole, rng) or (whole, None)
 
         penalises = rule.selects and self.weight_decay is None and self.l1 is None
-        decay = prior_decay(trials, rng) if penalises else self.weight_decay or 0.0
+        decay = self.weight_decay or 0.0
+        if penalises:
+            decay = rule.decay_factor * prior_decay(trials, rng)
         n_updates = (self.epochs or 0) * count_batches(whole) or affordable(
             trials, rule.seconds(trials)
         )

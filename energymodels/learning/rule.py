@@ -49,6 +49,8 @@ class Rule(abc.ABC):
     selects: ClassVar[bool] = True
     # Whether the history records the cross-entropy of reconstructions.
     reconstructs: ClassVar[bool] = True
+    # A factor on the weight decay that a fit starts from.
+    decay_factor: ClassVar[float] = 1.0
     # A weight that moves this many natural steps in one round has run away.
     most_steps: ClassVar[float] = 1e3
 
