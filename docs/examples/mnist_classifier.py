@@ -37,6 +37,5 @@ print(f"Trained in {time.process_time() - began:.0f} CPU s")
 
 test, began = read("t10k"), time.process_time()
 guesses = em.complete(trained, {"image": test["image"]})["digit"]
-print(
-    f"Test error {np.mean(guesses != test['digit']):.2%}, in {time.process_time() - began:.1f} CPU s"
-)
+seconds = time.process_time() - began
+print(f"Test error {np.mean(guesses != test['digit']):.2%}, in {seconds:.1f} CPU s")

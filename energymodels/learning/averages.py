@@ -60,7 +60,7 @@ def _factorises(polynomial: Polynomial, free: Array) -> bool:
 def _at_states(target: Target, features: Array, weights: Array) -> Array:
     polynomial = target.model.polynomial
     total = np.zeros(polynomial.n_coefficients)
-    total[polynomial.spans[1]] = weights @ features
+    total[polynomial.spans[0]], total[polynomial.spans[1]] = weights.sum(), weights @ features
     for order in polynomial.monomials:
         total[polynomial.spans[order]] = _products(polynomial, order, features, weights)
     for cells in polynomial.cells_at(features):

@@ -19,7 +19,7 @@ def pairwise():
 
 def tied():
     b = em.Binary("b", 5)
-    return em.Model(em.Product(b[:-1], b[1:], weight=0.1), em.Product(b[0], b[-1]))
+    return em.Model(em.Product(b[:-1], b[1:], weight=0.1), em.Table(b[0], b[-1]))
 
 
 def higher_order():

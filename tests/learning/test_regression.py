@@ -1,0 +1,52 @@
+"""Default fits of tables whose columns predict each other closely."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import energymodels as em
+
+
+def started(model, data):
+    return em.fit(model, data, optimizer=em.SGD(1e-12), epochs=1, seed=0).model
+
+
+@pytest.mark.parametrize("kind", [em.Binary, em.Spin, em.Categorical])
+def test_the_start_is_a_regression_on_independent_states(kind):
+    rng, g = np.random.default_rng(0), em.Gaussian("g", 2)
+    z = em.Categorical("z", 2, states=3) if kind is em.Categorical else kind("z", 2)
+    values = rng.choice(z.levels, (2000, 2), p=[0.6, 0.3, 0.1] if z.state_shape else [0.7, 0.3])
+    y = values @ [[9, -3], [4, 5]] + rng.normal(size=(2000, 2)) @ [[1, 0.8], [0, 0.6]] + [50, 0]
+    model = em.Model(em.Coupling(g, g), em.Coupling(g, z), em.Coupling(z, z))
+    model = started(model, {"g": y, "z": values})
+    means = em.marginals(model, given={"z": values[:20]})["g"].value
+    assert np.allclose(means, values[:20] @ [[9, -3], [4, 5]] + [50, 0], atol=0.2)
+    shares = [(values == level).mean(axis=0) for level in z.levels]
+    expected = np.transpose(shares) if z.state_shape else shares[1]
+    assert np.allclose(em.marginals(model)["z"].value, expected, atol=0.01)
+
+
+@pytest.mark.parametrize("hidden", [0, None])
+def test_far_clusters_and_close_correlations_are_filled_in(hidden):
+    rng = np.random.default_rng(0)
+    kind, price = rng.integers(2, size=300), rng.normal(100, 20, 300)
+    truth = pd.DataFrame(
+        {
+            "kind": np.array(["tit", "jay"])[kind],
+            "mass": 10 + 80 * kind + rng.normal(0, 3, 300),
+            "price": price,
+            "taxed": 1.2 * price + rng.normal(0, 0.5, 300),
+        }
+    )
+    table = truth.mask(np.arange(300)[:, None] % 10 == np.arange(4))
+    model = em.fit(em.from_table(table, hidden=hidden), table, epochs=200, seed=0).model
+    found = em.complete(model, table)
+    assert (found["kind"] == truth["kind"]).all()
+    errors = (found.iloc[:, 1:] - truth.iloc[:, 1:]).where(table.isna())
+    assert (np.sqrt((errors**2).mean()) < 1.4 * np.array([3, 0.5 / 1.2, 0.5])).all()
+
+
+def test_parameters_that_were_set_start_where_they_are():
+    g, data = em.Gaussian("g", 2), np.random.default_rng(0).normal(size=(50, 1))
+    model = started(em.Model(em.Coupling(g, g, weight=0.1)), data + np.eye(50, 2))
+    assert model.parameters["g-g.weight"] == pytest.approx(0.1)
