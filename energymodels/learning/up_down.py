@@ -37,10 +37,12 @@ class UpDown(DirectedRule):
     """
 
     k: int = 4
+    n_chains: int = 128
     pretraining: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         as_count("k", self.k)
+        as_count("n_chains", self.n_chains)
         if not isinstance(self.pretraining, Mapping):
             raise TypeError(
                 f"pretraining is {self.pretraining!r}; expected options of fit, as a dict"
@@ -57,7 +59,7 @@ class UpDown(DirectedRule):
         return super().prepare(problem._replace(model=model), rng)
 
     def learner(self, problem: Problem, rng: np.random.Generator) -> Learner:
-        return _UpDownLearner(problem, PCD(self.k), rng)
+        return _UpDownLearner(problem, PCD(self.k, self.n_chains), rng)
 
     def score(
         self, problem: Problem, model: Model, rows: Rows, seconds: float, rng: np.random.Generator
@@ -74,7 +76,7 @@ class UpDown(DirectedRule):
 
     def seconds(self, problem: Problem) -> float:
         n_entries = problem.model.top_model().parameter_vector().size
-        return super().seconds(problem) + 3e-4 + 2e-11 * n_entries * 128 * (3 + self.k)
+        return super().seconds(problem) + 3e-4 + 2e-11 * n_entries * self.n_chains * (3 + self.k)
 
     def _check_top(self, model: Directed) -> None:
         if not model.top:

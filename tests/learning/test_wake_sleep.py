@@ -1,0 +1,202 @@
+"""Directed models' expected updates are their objectives' gradients, and they learn."""
+
+import itertools
+
+import numpy as np
+import pytest
+from scipy.special import logsumexp
+
+import energymodels as em
+from energymodels.engine.backend import Minibatch
+from energymodels.learning.problem import Problem
+from energymodels.model.data import Rows
+from tests.directed_models import ZOO, all_states, log_weights, randomised
+
+NAN = np.nan
+N_COPIES = 60_000
+
+
+def mean_update(model, rule, row, n_copies=N_COPIES):
+    """The step of plain gradient ascent, at rate 1, on many copies of one row."""
+    rows = Rows("data", {name: np.repeat([x], n_copies, axis=0) for name, x in row.items()}, model)
+    learner = rule.learner(Problem.of(model, rows), np.random.default_rng(0))
+    batch = Minibatch(rows.take(slice(None)), np.full(n_copies, 1 / n_copies), np.arange(n_copies))
+    assert learner.step(batch, em.SGD(1.0, momentum=0).step(1, 1.0, 0.0, 0.0))
+    learned = ~Problem.of(model, rows).scales.astype(bool)
+    return np.subtract(learner.parameters(), model.parameter_vector(), where=~learned, out=0.0 * learned)
+
+
+def slopes(objective, model):
+    theta = model.parameter_vector()
+    found, learned = np.zeros(len(theta)), [name not in model.fixed for name in model.parameters]
+    for span in itertools.compress(model.entries.values(), learned):
+        for entry in range(span.start, span.stop):
+            moved = theta.copy()
+            moved[entry] += 1e-6
+            found[entry] = (objective(model.with_parameter_vector(moved)) - objective(model)) / 1e-6
+    return found
+
+
+def first_row(model):
+    positions, state = all_states(model)
+    index = np.argmax(log_weights(model))
+    visible = [name for name, group in model.groups.items() if not group.hidden]
+    mask = np.all([(positions[name] == positions[name][index]).all(axis=1) for name in visible], 0)
+    return {name: state[name][index] for name in visible}, mask
+
+
+def log_p(model, state):
+    return -model.energy(state)
+
+
+def log_q(model, state):
+    """log q(h | v), which is its directed model's joint less that of the visible units."""
+    order = [name for name in model.order if name not in model.recognised]
+    return -model.recognition.directed([*order, *model.recognised]).energy(state) + (
+        model.recognition.only(order).directed().energy({name: state[name] for name in order})
+    )
+
+
+def part(state, mask):
+    return {name: x[mask] for name, x in state.items()}
+
+
+@pytest.mark.parametrize("name", ["skip", "kinds", "lateral", "tied", "gated", "function"])
+def test_wake_sleep_follows_its_two_objectives(name):
+    model = randomised(ZOO[name], spread=0.6)
+    (row, mask), state = first_row(model), all_states(model)[1]
+    awake = part(state, mask)
+    q, p = np.exp(log_q(model, awake)), np.exp(log_weights(model))
+    expected = slopes(lambda m: q @ log_p(m, awake) + p @ log_q(m, state), model)
+    assert mean_update(model, em.WakeSleep(), row) == pytest.approx(expected, abs=0.025)
+
+
+@pytest.mark.parametrize("name", ["skip", "tables"])
+def test_reweighted_wake_sleep_follows_the_bound_of_two_draws(name):
+    model = randomised(ZOO[name], spread=0.6)
+    row, mask = first_row(model)
+    awake = part(all_states(model)[1], mask)
+    q = np.exp(log_q(model, awake))
+    weights = np.exp(log_p(model, awake)) / q
+    shares = 2 * q * (weights[:, None] / (weights[:, None] + weights) @ q)
+
+    def objective(m):
+        ratios = np.exp(log_p(m, awake)) / q
+        return q @ np.log(ratios[:, None] + ratios) @ q + shares @ log_q(m, awake)
+
+    found = mean_update(model, em.ReweightedWakeSleep(2), row)
+    assert found == pytest.approx(slopes(objective, model), abs=0.015)
+
+
+@pytest.mark.parametrize("name", ["deep", "autoregressive"])
+def test_many_draws_give_the_likelihood_s_gradient_despite_gaps(name):
+    model = randomised(ZOO[name], spread=0.6)
+    row = first_row(model)[0] | {"v": np.array([NAN, 1, 0])}
+    data = {key: x[None] for key, x in row.items()}
+    generative = slice(model.undirected().parameter_vector().size)
+    expected = slopes(lambda m: em.log_likelihood(m, data).value, model)[generative]
+    found = mean_update(model, em.ReweightedWakeSleep(200), row, 400)[generative]
+    assert found == pytest.approx(expected, abs=0.02)
+
+
+def test_a_fully_visible_model_has_its_exact_gradient():
+    x, y = em.Input("x", 2), em.Gaussian("y", 3, scale=[0.5, 1, 2])
+    r, b = em.Rectified("r", 2), em.Binary("b", 2)
+    model = em.Model(em.Coupling(x, y), em.Coupling(y, r), em.Coupling(r, b), em.Coupling(y, y)).directed()
+    weights = {n: np.random.default_rng(0).normal(size=w.shape) / 4 for n, w in model.parameters.items() if "-" in n}
+    model = model.with_parameters(weights | {"y-y.weight": 0.1 - 0.1 * np.eye(3)})
+    row = {"x": [1.0, -0.5], "y": [0.3, 1.0, -1.0], "r": [0.2, 1.5], "b": [1, 0]}
+    data = {name: [values] for name, values in row.items()}
+    expected = slopes(lambda m: em.log_likelihood(m, data).value, model)
+    for name in ("y.scale", "r.scale"):  # A scale steps as its logarithm.
+        sigma = model.parameters[name]
+        expected[model.entries[name]] = sigma * np.expm1(sigma * expected[model.entries[name]])
+    assert mean_update(model, em.WakeSleep(), row, 1) == pytest.approx(expected, abs=1e-4)
+
+
+def test_up_down_follows_the_variational_bound_and_the_dreams():
+    model = randomised(ZOO["dbn"], spread=0.6)
+    (row, mask), state = first_row(model), all_states(model)[1]
+    lower = part(state, mask & (state["g"] == 0).all(axis=1))
+    q, truth = np.exp(log_q(model, lower)), log_weights(model)
+    p = np.exp(truth - logsumexp(truth))
+
+    def objective(m):
+        joint = em.log_partition(m, given={"v": lower["v"], "h": lower["h"]}).value
+        return q @ joint - em.log_partition(m).value + p @ log_q(m, state)
+
+    found = mean_update(model, em.UpDown(k=10, n_chains=N_COPIES), row)
+    assert found == pytest.approx(slopes(objective, model), abs=0.02)
+
+
+def divergence(planted, trained):
+    rows = np.array(list(itertools.product([0, 1], repeat=planted.groups["v"].size)))
+    p, q = (em.log_likelihood(m, rows, per_row=True).value for m in (planted, trained))
+    return np.exp(p) @ (p - q)
+
+
+@pytest.mark.parametrize(
+    ("model", "rule", "missing", "most"),
+    [
+        (em.dbm(6, 3, 2).directed(), None, 0, 0.02),
+        (em.dbm(6, 3, 2).directed(), None, 0.3, 0.04),
+        (em.dbm(6, 3, 2).directed(), em.WakeSleep(), 0, 0.08),
+        (em.dbm(6, 4, 3).directed(keep_top=True), em.UpDown(pretraining={"epochs": 60}), 0, 0.05),
+        (em.boltzmann(6, 1).without("h").directed(), None, 0.3, 0.04),
+    ],
+)
+def test_a_planted_distribution_is_recovered(model, rule, missing, most):
+    planted = randomised(model, seed=3, spread=2.5)
+    data = em.sample(planted, 500, seed=0)["v"].reshape(-1, 6).astype(float)
+    independent = em.Model(em.Binary("v", 6, bias=np.log(data.mean(0) / (1 - data.mean(0)))))
+    data[np.random.default_rng(0).random(data.shape) < missing] = NAN
+    trained = em.fit(model, data, rule=rule, epochs=30, seed=0).model
+    assert divergence(planted, trained) < most < divergence(planted, independent) / 4
+
+
+def test_regression_recovers_weights_and_noise_in_any_units():
+    rng, x, y = np.random.default_rng(0), em.Input("x", 2), em.Gaussian("y")
+    inputs = rng.normal([500, 0], [20, 0.1], size=(2000, 2))
+    data = {"x": inputs, "y": inputs @ [0.5, 100] + 1000 + rng.normal(size=2000)}
+    trained = em.fit(em.Model(em.Coupling(x, y)).directed(), data, epochs=60, seed=0).model
+    assert em.log_likelihood(trained, data).value > -1.45  # The noise alone gives -1.42.
+
+
+def test_a_run_is_the_same_on_any_threads_and_after_a_checkpoint(tmp_path):
+    data = np.random.default_rng(0).integers(2, size=(256, 300))
+    model, options = em.dbm(300, 150, 70).directed(), {"epochs": 3, "seed": 0}
+    with em.threads(1):
+        whole = em.fit(model, data, **options).model.parameter_vector()
+
+    def interrupt(fit):
+        raise KeyboardInterrupt
+
+    with em.threads(3):
+        with pytest.warns(UserWarning, match="interrupted"):
+            em.fit(model, data, checkpoint=tmp_path / "run", callbacks=interrupt, **options)
+        resumed = em.fit(model, data, checkpoint=tmp_path / "run", **options).model
+    np.testing.assert_array_equal(resumed.parameter_vector(), whole)
+
+
+def test_greedy_layers_start_q_at_each_rbm_s_posterior():
+    data = np.random.default_rng(0).integers(2, size=(200, 2)).repeat(3, axis=1)
+    rule, model = em.UpDown(pretraining={"epochs": 100}), em.dbm(6, 5, 4, 3).directed(keep_top=True)
+    values = em.fit(model, data, rule=rule, optimizer=em.SGD(1e-12), epochs=1, seed=0).model.parameters
+    for name in ("v-h1.weight", "h1-h2.weight"):
+        assert abs(values[name]).max() > 0.5
+        assert values[f"recognition.{name}"] == pytest.approx(values[name], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("model", "rule", "message"),
+    [
+        (em.dbm(3, 2), em.WakeSleep(), "trains directed models"),
+        (ZOO["deep"], em.PCD(), "trains undirected models"),
+        (ZOO["deep"], em.UpDown(), "needs an undirected top"),
+        (ZOO["dbn"], em.WakeSleep(), "use em.UpDown"),
+        (ZOO["deep"].given({"g": 1}), None, "holds evidence about 'g'"),
+    ],
+)
+def test_a_rule_that_does_not_fit_says_so(model, rule, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        em.fit(model, [[0, 1, 1]], rule=rule)
