@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from energymodels.engine._matrix_kernels import MASK_BITS
 from energymodels.engine._network_kernels import step_block
 from energymodels.engine._update_kernels import PANEL, Moments, Step, sum_rows
 from energymodels.engine.network import Layer, Network
+from energymodels.engine.network_entries import NetworkEntries, scale_entries
 from energymodels.engine.threads import run_parts, split
-from energymodels.engine.updates import ParameterUpdate
 from energymodels.model.model import Model
 from energymodels.numerics.arrays import Array, aligned_zeros, round_up, slices
 from energymodels.numerics.vectors import WIDTH
@@ -54,12 +53,14 @@ class NetworkUpdate:
         )
         in_place = moves & alone & (slots >= network.n_loose) & (polynomial.factors == 1)
         in_place &= not len(polynomial.computed.entries)
+        sigmas = scale_entries(network, model, scales)
+        in_place &= sigmas[slots] < 0
         self._placed = sources[in_place], slots[in_place]
         self._moments = Moments._make(aligned_zeros(n_cells) for _ in range(3))
         self._penalised, self._gradient, is_tied = (aligned_zeros(n_cells) for _ in range(3))
         self._moments.scale[slots[in_place]] = scales[sources[in_place]]
         self._penalised[slots[in_place]] = decays[sources[in_place]]
-        self._entries = _Entries(network, model, moves & ~in_place, scales, decays)
+        self._entries = NetworkEntries(network, model, moves & ~in_place, scales, decays, sigmas)
         is_tied[self._entries.slots] = 1
         self._tied = self._moments._replace(scale=is_tied)
 
@@ -74,7 +75,7 @@ class NetworkUpdate:
                     )
         self._is_centred = np.isin(biases, self._entries.numbers)
         self._biases = np.searchsorted(self._entries.numbers, biases[self._is_centred])
-        self._pairs = _pairs(network, is_tied > 0)
+        self._pairs = _pairs(network, is_tied > 0, self._entries.is_relative)
         self._offsets, self._n_batches = aligned_zeros(model.layout.n_features), np.zeros(())
         self._scratch: dict[int, tuple[Array, Array, Array]] = {}
 
@@ -120,12 +121,12 @@ class NetworkUpdate:
     def parameters(self) -> Array:
         theta = self._theta.copy()
         theta[self._placed[0]] = self._network.cells[self._placed[1]]
-        theta[self._entries.numbers] = self._entries.update.theta
+        theta[self._entries.numbers] = self._entries.theta()
         return theta
 
     def arrays(self) -> dict[str, Array]:
         """All that later steps depend on, to be read or overwritten."""
-        return self._entries.update.arrays() | {
+        return self._entries.arrays() | {
             "cells": self._network.cells,
             "cells_first": self._moments.first,
             "cells_second": self._moments.second,
@@ -137,13 +138,14 @@ class NetworkUpdate:
         cells, gradient, entries = self._network.cells, self._gradient, self._entries
         slots, children, parents = self._pairs
         arms = self._offsets[parents] * self._is_centred[children]
+        raw = gradient[entries.slots]
         np.subtract.at(gradient, slots, arms * gradient[children])
-        before = cells[slots]
-        is_finite = entries.update.apply(entries.chain_rule(gradient[entries.slots]), step)
+        before = entries.coefficients(relative=True) if len(slots) else raw
+        is_finite = entries.step(raw, gradient[entries.slots], step)
         shifts = np.zeros(len(self._offsets))
         if len(slots):
-            cells[entries.slots] = entries.coefficients()
-            shifts += np.bincount(children, arms * (cells[slots] - before), len(shifts))
+            gradient[entries.slots] = entries.coefficients(relative=True) - before
+            shifts += np.bincount(children, arms * gradient[slots], len(shifts))
         for task in self._tasks:
             shifts[task.layer.columns] += task.shifts[: task.layer.size]
         entries.update.theta[self._biases] -= shifts[self._is_centred]
@@ -160,53 +162,7 @@ class NetworkUpdate:
         return self._scratch[part]
 
 
-class _Entries:
-    """The entries of θ behind the `chosen` links of a polynomial, and the cells that they set."""
-
-    def __init__(
-        self, network: Network, model: Model, chosen: Array, scales: Array, decays: Array
-    ) -> None:
-        self._polynomial = polynomial = model.polynomial
-        self._theta, computed = model.parameter_vector(), polynomial.computed
-        # Tabulated functions are not linear in θ, and take the polynomial's own, slower, way.
-        self._is_linear = not len(computed.entries)
-        sources, targets = polynomial.sources[chosen], polynomial.targets[chosen]
-        self.numbers = np.union1d(sources, computed.entries).astype(np.intp)
-        self._origins = (
-            np.unique(targets) if self._is_linear else np.flatnonzero(network.slot_of >= 0)
-        )
-        self.slots = network.slot_of[self._origins]
-        ends = np.searchsorted(self._origins, targets), np.searchsorted(self.numbers, sources)
-        self._links = sparse.csr_array(
-            (polynomial.factors[chosen], ends), (len(self.slots), len(self.numbers))
-        )
-        self._back, self._is_scale = self._links.T.tocsr(), polynomial.is_scale[self.numbers]
-        facts = self._theta, scales, decays, polynomial.is_scale
-        self.update = ParameterUpdate(*(fact[self.numbers] for fact in facts))
-        self._others = model.coefficients[self._origins] - self._linear_part()
-
-    def coefficients(self) -> Array:
-        if self._is_linear:
-            return np.asarray(self._others + self._linear_part())
-        return self._polynomial.coefficients(self._whole())[self._origins]
-
-    def chain_rule(self, by_cell: Array) -> Array:
-        if self._is_linear:
-            gradient: Array = self._back @ by_cell
-            gradient[self._is_scale] /= self.update.theta[self._is_scale] ** 3
-            return gradient
-        by_coefficient = np.bincount(self._origins, by_cell, self._polynomial.n_coefficients)
-        return self._polynomial.chain_rule(self._whole(), by_coefficient)[self.numbers]
-
-    def _linear_part(self) -> Array:
-        return np.asarray(self._links @ self._polynomial.linked(self.update.theta, self.numbers))
-
-    def _whole(self) -> Array:
-        self._theta[self.numbers] = self.update.theta
-        return self._theta
-
-
-def _pairs(network: Network, is_loose: Array) -> Array:
+def _pairs(network: Network, is_loose: Array, is_relative: Array) -> Array:
     """The cell, child and parent of each pair that is centered outside the kernel."""
     found = [np.zeros((3, 0), np.intp)]
     for layer in network.layers:
@@ -217,7 +173,7 @@ def _pairs(network: Network, is_loose: Array) -> Array:
                     np.array([links.spots, own[links.children, links.slots], links.parents[:, 0]])
                 )
         if not layer.group.n_states:  # x² is a pair of x with itself, from either end.
-            found += [own[:, [1, 0, 0]].T] * 2
+            found += [own[~is_relative[own[:, 0]]][:, [1, 0, 0]].T] * 2
     pairs = np.hstack(found)
     return np.asarray(pairs[:, is_loose[pairs[0]]])
 

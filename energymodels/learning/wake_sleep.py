@@ -30,6 +30,10 @@ from energymodels.sampling.budget import CYCLES_PER_SECOND
 __all__ = ["DirectedRule", "ReweightedWakeSleep", "WakeSleep", "WakeSleepLearner", "halves"]
 
 
+# With no hidden units, missing values are drawn blindly, given their parents, this many times.
+_FILLINGS = 40
+
+
 class Phases(NamedTuple):
     n_draws: int
     # The shares of q's gradient that come from the weighted wake states, and from dreams.
@@ -93,7 +97,7 @@ class DirectedRule(Rule):
         if model.recognised:
             return self.phases()
         has_gaps = problem.rows.has_missing and model.arrows
-        return Phases(max(self.phases().n_draws, 10) if has_gaps else 1, 0.0, 0.0)
+        return Phases(max(self.phases().n_draws, _FILLINGS) if has_gaps else 1, 0.0, 0.0)
 
     def _checked(self, problem: Problem) -> Directed:
         model = problem.model

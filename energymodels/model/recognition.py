@@ -39,8 +39,7 @@ def derive_recognition(model: Model, recognised: tuple[str, ...]) -> Model:
     groups = {}
     for name, group in model.groups.items():
         groups[name] = twin = copy.copy(group)
-        roles = group.params if name in recognised or not group.hidden else ()
-        twin.params = {role: Param(name=f"{PREFIX}{name}.{role}") for role in roles}
+        twin.params = {role: Param(name=f"{PREFIX}{name}.{role}") for role in group.params}
     known = {name for name, group in groups.items() if not group.hidden}
     readable = known.union(recognised)
 

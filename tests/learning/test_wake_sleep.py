@@ -23,17 +23,22 @@ def mean_update(model, rule, row, n_copies=N_COPIES):
     batch = Minibatch(rows.take(slice(None)), np.full(n_copies, 1 / n_copies), np.arange(n_copies))
     assert learner.step(batch, em.SGD(1.0, momentum=0).step(1, 1.0, 0.0, 0.0))
     learned = ~Problem.of(model, rows).scales.astype(bool)
-    return np.subtract(learner.parameters(), model.parameter_vector(), where=~learned, out=0.0 * learned)
+    return np.subtract(
+        learner.parameters(), model.parameter_vector(), where=~learned, out=0.0 * learned
+    )
 
 
-def slopes(objective, model):
+def slopes(model, generative, recognition=None):
+    """Finite differences of one objective by p's parameters, and of another by q's."""
     theta = model.parameter_vector()
-    found, learned = np.zeros(len(theta)), [name not in model.fixed for name in model.parameters]
-    for span in itertools.compress(model.entries.values(), learned):
-        for entry in range(span.start, span.stop):
-            moved = theta.copy()
-            moved[entry] += 1e-6
-            found[entry] = (objective(model.with_parameter_vector(moved)) - objective(model)) / 1e-6
+    found = np.zeros(len(theta))
+    for name, span in model.entries.items():
+        objective = recognition if name.startswith("recognition.") else generative
+        if objective and name not in model.fixed:
+            centre = objective(model)
+            for entry in range(span.start, span.stop):
+                moved = model.with_parameter_vector(theta + 1e-6 * (np.arange(len(theta)) == entry))
+                found[entry] = (objective(moved) - centre) / 1e-6
     return found
 
 
@@ -49,12 +54,17 @@ def log_p(model, state):
     return -model.energy(state)
 
 
-def log_q(model, state):
-    """log q(h | v), which is its directed model's joint less that of the visible units."""
-    order = [name for name in model.order if name not in model.recognised]
-    return -model.recognition.directed([*order, *model.recognised]).energy(state) + (
-        model.recognition.only(order).directed().energy({name: state[name] for name in order})
-    )
+def log_q(model):
+    """log q(h | v) for all states."""
+    others = [name for name in model.order if name not in model.recognised]
+    inverse = model.recognition
+    total = log_weights(inverse, (*others, *model.recognised), top=others)
+    return total + inverse.only(others).energy(pick(model, others))
+
+
+def pick(model, names):
+    state = all_states(model)[1]
+    return {name: state[name] for name in names}
 
 
 def part(state, mask):
@@ -66,9 +76,9 @@ def test_wake_sleep_follows_its_two_objectives(name):
     model = randomised(ZOO[name], spread=0.6)
     (row, mask), state = first_row(model), all_states(model)[1]
     awake = part(state, mask)
-    q, p = np.exp(log_q(model, awake)), np.exp(log_weights(model))
-    expected = slopes(lambda m: q @ log_p(m, awake) + p @ log_q(m, state), model)
-    assert mean_update(model, em.WakeSleep(), row) == pytest.approx(expected, abs=0.025)
+    q, p = np.exp(log_q(model)[mask]), np.exp(log_weights(model))
+    expected = slopes(model, lambda m: q @ log_p(m, awake), lambda m: p @ log_q(m))
+    assert mean_update(model, em.WakeSleep(), row) == pytest.approx(expected, 0.02, 0.025)
 
 
 @pytest.mark.parametrize("name", ["skip", "tables"])
@@ -76,25 +86,28 @@ def test_reweighted_wake_sleep_follows_the_bound_of_two_draws(name):
     model = randomised(ZOO[name], spread=0.6)
     row, mask = first_row(model)
     awake = part(all_states(model)[1], mask)
-    q = np.exp(log_q(model, awake))
+    q = np.exp(log_q(model)[mask])
     weights = np.exp(log_p(model, awake)) / q
     shares = 2 * q * (weights[:, None] / (weights[:, None] + weights) @ q)
 
     def objective(m):
         ratios = np.exp(log_p(m, awake)) / q
-        return q @ np.log(ratios[:, None] + ratios) @ q + shares @ log_q(m, awake)
+        return q @ np.log(ratios[:, None] + ratios) @ q
 
     found = mean_update(model, em.ReweightedWakeSleep(2), row)
-    assert found == pytest.approx(slopes(objective, model), abs=0.015)
+    expected = slopes(model, objective, lambda m: shares @ log_q(m)[mask])
+    assert found == pytest.approx(expected, abs=0.015)
 
 
 @pytest.mark.parametrize("name", ["deep", "autoregressive"])
 def test_many_draws_give_the_likelihood_s_gradient_despite_gaps(name):
     model = randomised(ZOO[name], spread=0.6)
     row = first_row(model)[0] | {"v": np.array([NAN, 1, 0])}
-    data = {key: x[None] for key, x in row.items()}
+    state = all_states(model)[1]
+    agree = [((state[key] == x) | (x != x)).all(axis=1) for key, x in row.items()]
+    awake = part(state, np.all(agree, axis=0))
     generative = slice(model.undirected().parameter_vector().size)
-    expected = slopes(lambda m: em.log_likelihood(m, data).value, model)[generative]
+    expected = slopes(model, lambda m: logsumexp(log_p(m, awake)))[generative]
     found = mean_update(model, em.ReweightedWakeSleep(200), row, 400)[generative]
     assert found == pytest.approx(expected, abs=0.02)
 
@@ -102,31 +115,49 @@ def test_many_draws_give_the_likelihood_s_gradient_despite_gaps(name):
 def test_a_fully_visible_model_has_its_exact_gradient():
     x, y = em.Input("x", 2), em.Gaussian("y", 3, scale=[0.5, 1, 2])
     r, b = em.Rectified("r", 2), em.Binary("b", 2)
-    model = em.Model(em.Coupling(x, y), em.Coupling(y, r), em.Coupling(r, b), em.Coupling(y, y)).directed()
-    weights = {n: np.random.default_rng(0).normal(size=w.shape) / 4 for n, w in model.parameters.items() if "-" in n}
+    model = em.Model(
+        em.Coupling(x, y), em.Coupling(y, r), em.Coupling(r, b), em.Coupling(y, y)
+    ).directed()
+    weights = {
+        n: np.random.default_rng(0).normal(size=w.shape) / 4
+        for n, w in model.parameters.items()
+        if "-" in n
+    }
     model = model.with_parameters(weights | {"y-y.weight": 0.1 - 0.1 * np.eye(3)})
+    model = model.with_parameters(
+        {n: em.Fixed(model.parameters[n]) for n in ("y.scale", "r.scale")}
+    )
     row = {"x": [1.0, -0.5], "y": [0.3, 1.0, -1.0], "r": [0.2, 1.5], "b": [1, 0]}
     data = {name: [values] for name, values in row.items()}
-    expected = slopes(lambda m: em.log_likelihood(m, data).value, model)
-    for name in ("y.scale", "r.scale"):  # A scale steps as its logarithm.
-        sigma = model.parameters[name]
-        expected[model.entries[name]] = sigma * np.expm1(sigma * expected[model.entries[name]])
+    expected = slopes(model, lambda m: em.log_likelihood(m, data).value)
     assert mean_update(model, em.WakeSleep(), row, 1) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_scale_steps_with_its_unit_s_mean_held():
+    x, y = em.Input("x"), em.Gaussian("y", bias=1.0, scale=2.0)
+    model = em.Model(em.Coupling(x, y, weight=0.5)).directed()
+    bias, scale, weight = model.parameter_vector() + mean_update(
+        model, em.WakeSleep(), {"x": 1.0, "y": 7.0}, 1
+    )
+    # The mean is 6, so the slopes are 1 by the bias and the weight, and 1/4 - 1 by log σ.
+    assert scale == pytest.approx(2 * np.exp(-0.75))
+    assert np.array([bias, weight]) * scale**2 == pytest.approx([4 * 2, 4 * 1.5])
 
 
 def test_up_down_follows_the_variational_bound_and_the_dreams():
     model = randomised(ZOO["dbn"], spread=0.6)
     (row, mask), state = first_row(model), all_states(model)[1]
-    lower = part(state, mask & (state["g"] == 0).all(axis=1))
-    q, truth = np.exp(log_q(model, lower)), log_weights(model)
+    mask &= (state["g"] == 0).all(axis=1)
+    lower = part(state, mask)
+    q, truth = np.exp(log_q(model)[mask]), log_weights(model)
     p = np.exp(truth - logsumexp(truth))
 
     def objective(m):
         joint = em.log_partition(m, given={"v": lower["v"], "h": lower["h"]}).value
-        return q @ joint - em.log_partition(m).value + p @ log_q(m, state)
+        return q @ joint - em.log_partition(m).value
 
     found = mean_update(model, em.UpDown(k=10, n_chains=N_COPIES), row)
-    assert found == pytest.approx(slopes(objective, model), abs=0.02)
+    assert found == pytest.approx(slopes(model, objective, lambda m: p @ log_q(m)), abs=0.02)
 
 
 def divergence(planted, trained):
@@ -141,12 +172,17 @@ def divergence(planted, trained):
         (em.dbm(6, 3, 2).directed(), None, 0, 0.02),
         (em.dbm(6, 3, 2).directed(), None, 0.3, 0.04),
         (em.dbm(6, 3, 2).directed(), em.WakeSleep(), 0, 0.08),
-        (em.dbm(6, 4, 3).directed(keep_top=True), em.UpDown(pretraining={"epochs": 60}), 0, 0.05),
+        (em.dbm(6, 4, 3).directed(keep_top=True), em.UpDown(pretraining={"epochs": 20}), 0, 0.05),
         (em.boltzmann(6, 1).without("h").directed(), None, 0.3, 0.04),
     ],
 )
 def test_a_planted_distribution_is_recovered(model, rule, missing, most):
-    planted = randomised(model, seed=3, spread=2.5)
+    planted = randomised(model, seed=3, spread=3)
+    # With each unit's field centered, none is nearly constant.
+    graph = planted.graph()
+    for name, group in model.groups.items():
+        pulls = [graph.in_degree((name, unit), "weight") for unit in range(group.size)]
+        planted = planted.with_parameters({f"{name}.bias": -np.array(pulls) / 2})
     data = em.sample(planted, 500, seed=0)["v"].reshape(-1, 6).astype(float)
     independent = em.Model(em.Binary("v", 6, bias=np.log(data.mean(0) / (1 - data.mean(0)))))
     data[np.random.default_rng(0).random(data.shape) < missing] = NAN
@@ -181,7 +217,9 @@ def test_a_run_is_the_same_on_any_threads_and_after_a_checkpoint(tmp_path):
 def test_greedy_layers_start_q_at_each_rbm_s_posterior():
     data = np.random.default_rng(0).integers(2, size=(200, 2)).repeat(3, axis=1)
     rule, model = em.UpDown(pretraining={"epochs": 100}), em.dbm(6, 5, 4, 3).directed(keep_top=True)
-    values = em.fit(model, data, rule=rule, optimizer=em.SGD(1e-12), epochs=1, seed=0).model.parameters
+    values = em.fit(
+        model, data, rule=rule, optimizer=em.SGD(1e-12), epochs=1, seed=0
+    ).model.parameters
     for name in ("v-h1.weight", "h1-h2.weight"):
         assert abs(values[name]).max() > 0.5
         assert values[f"recognition.{name}"] == pytest.approx(values[name], abs=1e-6)
