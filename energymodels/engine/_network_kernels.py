@@ -6,29 +6,56 @@ from energymodels.engine._matrix_kernels import add_product, clear, transpose
 from energymodels.engine._update_kernels import PANEL, Moments, Step, change_for
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.functions import exp, log
-from energymodels.numerics.jit import kernel
+from energymodels.numerics.jit import kernel, subroutine
 from energymodels.numerics.streams import uniform
-from energymodels.numerics.vectors import WIDTH, fma, item, lane_numbers, load, splat, store, where
+from energymodels.numerics.vectors import (
+    REGISTER,
+    WIDTH,
+    fma,
+    item,
+    lane_numbers,
+    load,
+    splat,
+    store,
+    where,
+)
 
-__all__ = ["add_fields", "step_block", "two_state"]
+__all__ = ["PANEL_COLUMNS", "add_fields", "keep_rows", "step_block", "two_state", "whole_panels"]
+
+
+# The product is summed in registers, in panels of this many columns and then in single vectors.
+PANEL_COLUMNS = 8 * REGISTER
+
+
+@subroutine
+def whole_panels(n: int) -> int:
+    """How many columns to compute for n. A panel with spare ones is quicker than two vectors."""
+    step = PANEL_COLUMNS if n % PANEL_COLUMNS > WIDTH else WIDTH
+    return (n + step - 1) // step * step
 
 
 @kernel
 def add_fields(
-    fields: Array, states: Array, cells: Array, own: int, n: int, blocks: Array, masks: Array
-) -> None:
-    """fields = the n biases at `own`, plus each block's product with its parents' states.
+    fields: Array, states: Array, copies: int, cells: Array, own: int, size: int,
+    blocks: Array, masks: Array,
+) -> None:  # fmt: skip
+    """fields = the biases at `own`, plus each block's product with its parents' states.
 
-    A block is (first parent feature, number of them, where its weights start).
+    A block is (first parent feature, number of them, where its weights start). Each run of `copies`
+    states has the same parents.
     """
-    width = fields.shape[1]
-    for row in range(len(fields)):
+    width, n_rows, n = fields.shape[1], len(fields) // copies, whole_panels(size)
+    for row in range(0, len(fields), copies):
         for i in range(0, n, WIDTH):
             store(fields, row * width + i, load(cells, own + i))
     for block in range(len(blocks)):
-        parents = (states, blocks[block, 0], states.shape[1])
-        weights = (cells, blocks[block, 2], width)
-        add_product((fields, 0, width), parents, weights, len(fields), blocks[block, 1], n, masks)
+        parents = (states, blocks[block, 0], copies * states.shape[1])
+        weights = (cells, blocks[block, 2], (size + WIDTH - 1) // WIDTH * WIDTH)
+        sums = (fields, 0, copies * width)
+        add_product(sums, parents, weights, n_rows, blocks[block, 1], n, masks)
+    for row in range(len(fields)):
+        for i in range(0, n if row % copies else 0, WIDTH):
+            store(fields, row * width + i, load(fields, (row - 1) * width + i))
 
 
 @kernel
@@ -74,33 +101,45 @@ def two_state(
 
 
 @kernel
+def keep_rows(kept: Array, rows: Array, weights: Array, scales: bool, sums: Array) -> None:
+    """Copy the rows that have a weight, times that if asked, and add up all the weighted rows."""
+    count = 0
+    for row in range(len(weights)):
+        weight = item(weights, row)
+        if weight != 0:
+            factor = weight if scales else np.float32(1)
+            for i in range(0, len(sums), WIDTH):
+                x = load(rows, row * rows.shape[1] + i)
+                store(kept, count * kept.shape[1] + i, x * factor)
+                store(sums, i, fma(weight, x, load(sums, i)))
+            count += 1
+
+
+@kernel
 def step_block(
     cells: Array, start: int, penalised: Array, moments: Moments, step: Step,
-    states: Array, first: int, m: int, residuals: Array, row_weights: Array,
+    states: Array, first: int, m: int, residuals: Array,
     offsets: Array, pulls: Array, shifts: Array, turned: Array, gradient: Array, masks: Array,
 ) -> None:  # fmt: skip
-    """Step the weights at `start`, from m parents, along Σ weight·(parent − offset)·residual.
+    """Step the weights at `start`, from m parents, along Σ (parent − offset)·residual.
 
-    `pulls` holds Σ weight·residual where a bias can absorb the centering, and `shifts` becomes
+    `pulls` holds Σ residual where a bias can absorb the centering, and `shifts` becomes
     what it must absorb: offsets · ΔW.
     """
-    n_rows, width, stride = len(states), residuals.shape[1], turned.shape[1]
+    n_rows, width, stride = len(states), len(pulls), turned.shape[1]
+    n, pitch = whole_panels(width), residuals.shape[1]
     clear(shifts, 0, width)
     for begin in range(0, m, PANEL):
         count = min(PANEL, m - begin)
         transpose((turned, 0, stride), (states, first + begin, states.shape[1]), n_rows, count)
-        for row in range(count):
-            for i in range(0, n_rows, WIDTH):
-                at = row * stride + i
-                store(turned, at, load(turned, at) * load(row_weights, i))
-        clear(gradient, 0, count * width)
-        panel = (gradient, 0, width)
-        add_product(panel, (turned, 0, stride), (residuals, 0, width), count, n_rows, width, masks)
+        clear(gradient, 0, count * pitch)
+        panel = (gradient, 0, pitch)
+        add_product(panel, (turned, 0, stride), (residuals, 0, pitch), count, n_rows, n, masks)
         for row in range(count):
             offset = item(offsets, first + begin + row)
             for i in range(0, width, WIDTH):
                 at = start + (begin + row) * width + i
-                centred = fma(-offset, load(pulls, i), load(gradient, row * width + i))
+                centred = fma(-offset, load(pulls, i), load(gradient, row * pitch + i))
                 weight = load(cells, at)
                 change = change_for(centred, weight, load(penalised, at), moments, at, step)
                 store(cells, at, weight + change)

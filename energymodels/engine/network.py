@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from energymodels.engine._matrix_kernels import MASK_BITS
-from energymodels.engine._network_kernels import add_fields, two_state
+from energymodels.engine._network_kernels import PANEL_COLUMNS, add_fields, two_state, whole_panels
 from energymodels.model.conditional import Conditional, Links, is_matrix
 from energymodels.model.model import Model
 from energymodels.numerics.arrays import Array, aligned_zeros, round_up
@@ -57,8 +57,12 @@ class Layer:
             slice(self.first, self.first + self.size),
             round_up(self.size, WIDTH),
         )
+        # The length of a row of fields, which is no power of 2, for the cache's sake.
+        self.pitch = whole_panels(self.size) + WIDTH // 2
         parents = conditional.edges()[1]
         self.is_sequential = bool(((parents >= self.first) & (parents < self.columns.stop)).any())
+        # Whether the states that are drawn for one row all give it the same field.
+        self.reads_only_data = False
         self.is_compiled = type(self.group) in (Binary, Spin)
 
     def run(self, cells: Array, share: Share, role: Role, residuals: Array) -> None:
@@ -73,8 +77,18 @@ class Layer:
                     is_free = is_free.repeat(copies, axis=0)[..., None]
                     states[:, level.own] = np.where(is_free, drawn, states[:, level.own])
             role = role._replace(draws=False)
+        is_shared = role.draws and self.reads_only_data
         masks = np.empty(len(states) * (states.shape[1] // MASK_BITS + 1), np.int64)
-        add_fields(residuals, states, cells, self.first, self.size, self.blocks, masks)
+        add_fields(
+            residuals,
+            states,
+            copies if is_shared else 1,
+            cells,
+            self.first,
+            self.size,
+            self.blocks,
+            masks,
+        )
         if self.rest.products or self.rest.tables:
             field = self.rest.field(states, cells).reshape(len(states), self.size)
             residuals[:, : self.size] += field - cells[self.columns]
@@ -147,7 +161,7 @@ class Network:
             self.layers.append(
                 Layer(conditional.mapped(renumbered), table_array, rest.mapped(renumbered))
             )
-        self.slot_of, self.cells = place, aligned_zeros(count)
+        self.slot_of, self.cells = place, aligned_zeros(count + PANEL_COLUMNS)
         self.cells[place[place >= 0]] = model.coefficients[place >= 0]
 
     def cycles(self) -> float:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from energymodels.engine._matrix_kernels import MASK_BITS
-from energymodels.engine._network_kernels import step_block
-from energymodels.engine._update_kernels import PANEL, Moments, Step, sum_rows
+from energymodels.engine._network_kernels import keep_rows, step_block
+from energymodels.engine._update_kernels import PANEL, Moments, Step
 from energymodels.engine.network import Layer, Network
 from energymodels.engine.network_entries import NetworkEntries, scale_entries
 from energymodels.engine.threads import run_parts, split
@@ -77,42 +77,52 @@ class NetworkUpdate:
         self._biases = np.searchsorted(self._entries.numbers, biases[self._is_centred])
         self._pairs = _pairs(network, is_tied > 0, self._entries.is_relative)
         self._offsets, self._n_batches = aligned_zeros(model.layout.n_features), np.zeros(())
+        self._kept = aligned_zeros((0, 0))
         self._scratch: dict[int, tuple[Array, Array, Array]] = {}
 
     def step(
         self, states: Array, residuals: Mapping[Layer, Array], weights: Array, step: Step
     ) -> bool:
-        """Step along the gradient of the first states, one for each weight. Is all still finite?"""
+        """Step along the gradient of the first states, one for each weight. Is all still finite?
+
+        The residuals are used up.
+        """
         cells, gradient, offsets = self._network.cells, self._gradient, self._offsets
-        states, row_weights = states[: len(weights)], aligned_zeros(round_up(len(weights), WIDTH))
-        row_weights[: len(weights)] = weights
+        weights = weights.astype(np.float32)
+        if len(self._kept) < len(weights):
+            self._kept = aligned_zeros((len(weights), states.shape[1]))
+        kept, sums = (
+            self._kept[: np.count_nonzero(weights)],
+            aligned_zeros(round_up(len(offsets), WIDTH)),
+        )
+        keep_rows(kept, states, weights, False, sums)
         self._n_batches += 1
-        means = _weighted_sum(states, row_weights)[: len(offsets)] / weights.sum()
+        means = sums[: len(offsets)] / max(weights.sum(), 1e-30)
         offsets += (means - offsets) / min(float(self._n_batches), _OFFSET_MEMORY)
 
         gradient[self._entries.slots], pulls = 0, {}
         for layer in self._network.layers:
-            mine = residuals[layer][: len(states)]
-            pulls[layer] = _weighted_sum(mine, row_weights)
+            mine, pulls[layer] = residuals[layer], aligned_zeros(layer.width)
+            keep_rows(mine, mine, weights, True, pulls[layer])
             gradient[layer.columns] = pulls[layer][: layer.size]
             pulls[layer][: layer.size] *= self._is_centred[layer.columns]
             if layer.rest.products or layer.rest.tables:
-                weighted = mine[:, : layer.size] * weights[:, None]
+                shape = len(kept), *layer.rest.own.shape
                 layer.rest.add_gradient(
-                    gradient, states, weighted.reshape(-1, *layer.rest.own.shape)
+                    gradient, kept, mine[: len(kept), : layer.size].reshape(shape)
                 )
 
         def step_tasks(part: int) -> None:
-            scratch = self._scratch_for(part, len(row_weights))
+            scratch = self._scratch_for(part, len(weights))
             for layer, start, first, count, has_tied, shifts in self._tasks[parts[part]]:
-                batch = states, first, count, residuals[layer], row_weights, offsets
+                batch = kept, first, count, residuals[layer], offsets
                 if has_tied:
                     rest = *batch, 0 * pulls[layer], shifts, *scratch
                     step_block(gradient, start, self._penalised, self._tied, _PLAIN, *rest)
                 rest = *batch, pulls[layer], shifts, *scratch
                 step_block(cells, start, self._penalised, self._moments, step, *rest)
 
-        cycles = (len(states) / 40 + 1) * (len(cells) - self._network.n_loose)
+        cycles = (len(kept) / 40 + 1) * (len(cells) - self._network.n_loose)
         parts = split(len(self._tasks), cycles)
         run_parts(step_tasks, len(parts))
         with np.errstate(all="ignore"):  # A run that diverges is caught by the result.
@@ -156,7 +166,7 @@ class NetworkUpdate:
         if part not in self._scratch:
             self._scratch[part] = (
                 aligned_zeros((PANEL, round_up(n_rows, MASK_BITS) + WIDTH // 2)),
-                aligned_zeros(PANEL * max([0, *(layer.width for layer in self._network.layers)])),
+                aligned_zeros(PANEL * max([0, *(layer.pitch for layer in self._network.layers)])),
                 np.zeros(PANEL * (n_rows // MASK_BITS + 1), np.int64),
             )
         return self._scratch[part]
@@ -176,9 +186,3 @@ def _pairs(network: Network, is_loose: Array, is_relative: Array) -> Array:
             found += [own[~is_relative[own[:, 0]]][:, [1, 0, 0]].T] * 2
     pairs = np.hstack(found)
     return np.asarray(pairs[:, is_loose[pairs[0]]])
-
-
-def _weighted_sum(matrix: Array, row_weights: Array) -> Array:
-    sums = aligned_zeros(matrix.shape[1])
-    sum_rows(sums, matrix, row_weights, 0, len(matrix))
-    return sums

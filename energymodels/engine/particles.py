@@ -9,9 +9,8 @@ from energymodels.engine.threads import run_parts, split
 from energymodels.model.conditional import FORBIDDEN
 from energymodels.model.directed import Directed
 from energymodels.model.family import input_units
-from energymodels.numerics.arrays import Array, aligned_zeros, round_up
+from energymodels.numerics.arrays import Array, aligned_zeros
 from energymodels.numerics.streams import new_streams
-from energymodels.numerics.vectors import WIDTH
 from energymodels.units import Group
 
 __all__ = ["Networks", "Particles"]
@@ -34,6 +33,9 @@ class Networks:
         self.recognition = Network(
             model.recognition or base, model.recognition_conditionals.values()
         )
+        is_hidden = model.layout.hidden[model.layout.unit_of]
+        for layer in self.recognition.layers:
+            layer.reads_only_data = not is_hidden[layer.whole.edges()[1]].any()
         self.parents = {parent for parent, _ in model.arrows}
         self.stand_ins = model.stand_ins.astype(np.float32)
         # Processor cycles for a state, and for its weight with the top's part.
@@ -59,7 +61,7 @@ class Particles:
         self.awake, self.dreams = np.split(self.states[:, : self.layout.n_features], [self.n_awake])
         self.is_input = input_units(self.layout)[self.layout.unit_of]
         self.residuals = {
-            layer: aligned_zeros((n_states, round_up(layer.size, WIDTH)))
+            layer: aligned_zeros((n_states, layer.pitch))
             for layer in networks.generative.layers + networks.recognition.layers
         }
 

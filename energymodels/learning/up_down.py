@@ -25,7 +25,7 @@ from energymodels.numerics.checks import as_count
 __all__ = ["UpDown"]
 
 # Fine-tuning starts near an optimum, at this share of the rate that would suit a new model.
-_FINE = 0.1
+_FINE = 0.05
 
 
 @dataclass(frozen=True)

@@ -82,8 +82,8 @@ class DirectedRule(Rule):
         return np.concatenate([importance_bound(networks, each, n_draws, rng) for each in known])
 
     def optimizer(self, problem: Problem) -> SGD | Adam:
-        """No chain lags behind the model here, so the usual momentum does no harm."""
-        return Adam(super().optimizer(halves(problem)[0]).rate, momentum=0.9)
+        """No chain lags behind the model here, so momentum and a higher rate do no harm."""
+        return Adam(min(2 * super().optimizer(halves(problem)[0]).rate, 0.03), momentum=0.9)
 
     def seconds(self, problem: Problem) -> float:
         assert isinstance(problem.model, Directed)

@@ -26,9 +26,13 @@ class Training(NamedTuple):
         """Small weights, and hidden units that are on half of the time."""
         rng, values = np.random.default_rng(0), {"v.bias": base_rate_bias(self.images)}
         sizes = dict(zip(self.names, (self.images.shape[1], *self.n_hidden), strict=True))
-        for (lower, upper), prefix in itertools.product(itertools.pairwise(sizes), ("", "recognition.")):
+        for (lower, upper), prefix in itertools.product(
+            itertools.pairwise(sizes), ("", "recognition.")
+        ):
             values[f"{prefix}{upper}.bias"] = np.zeros(sizes[upper])
-            values[f"{prefix}{lower}-{upper}.weight"] = rng.normal(0, 0.01, (sizes[lower], sizes[upper]))
+            values[f"{prefix}{lower}-{upper}.weight"] = rng.normal(
+                0, 0.01, (sizes[lower], sizes[upper])
+            )
         return values
 
     def model(self, values):
@@ -67,7 +71,11 @@ def pytorch(job, share):
         values[bias].grad = errors.sum(0)
         if weight:
             is_upward = weight.startswith("recognition")
-            errors = errors.view(len(parents), -1, errors.shape[1]).sum(1) if len(parents) < len(x) else errors
+            errors = (
+                errors.view(len(parents), -1, errors.shape[1]).sum(1)
+                if len(parents) < len(x)
+                else errors
+            )
             values[weight].grad = parents.T @ errors if is_upward else errors.T @ parents
 
     def up(values, lower, upper, x):
@@ -88,8 +96,14 @@ def pytorch(job, share):
             upward.append((*keys, states[upper], means, states[lower]))
             log_weights -= log_p(states[upper], field) if k > 1 else 0
         states["v"] = batch.repeat_interleave(k, 0)
-        fields = [(lower, *down(values, lower, upper, states[upper]), states[upper]) for lower, upper in pairs]
-        for name, *keys, field, parents in [*fields, (top, None, f"{top}.bias", values[f"{top}.bias"], None)]:
+        fields = [
+            (lower, *down(values, lower, upper, states[upper]), states[upper])
+            for lower, upper in pairs
+        ]
+        for name, *keys, field, parents in [
+            *fields,
+            (top, None, f"{top}.bias", values[f"{top}.bias"], None),
+        ]:
             downward.append((*keys, states[name], field.sigmoid(), parents))
             log_weights += log_p(states[name], field) if k > 1 else 0
         shares = log_weights.view(-1, k).softmax(1).view(-1, 1) / len(batch)
@@ -123,7 +137,9 @@ def one_epoch(n_hidden, n_draws, options):
     def check(outputs):
         import energymodels as em
 
-        bounds = [em.log_likelihood(job.model(x), valid, n_draws=n_draws, seed=0) for (x,) in outputs]
+        bounds = [
+            em.log_likelihood(job.model(x), valid, n_draws=n_draws, seed=0) for (x,) in outputs
+        ]
         return Check.of_mean(np.array([bound.value for bound in bounds]), slack=0.02)
 
     rule = f"reweighted wake-sleep with {n_draws} draws" if n_draws > 1 else "wake-sleep"
