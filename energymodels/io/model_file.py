@@ -18,6 +18,7 @@ from energymodels.numerics.checks import as_count
 from energymodels.parameters import Fixed, Param
 from energymodels.registry import TERMS, UNITS, PluginError
 from energymodels.terms import Term
+from energymodels.terms.formula import Formula
 from energymodels.units import Group, Selection
 from energymodels.units.input import Input
 
@@ -116,6 +117,8 @@ def _check_registered(part: Group | Term) -> None:
         getattr(part, "formula", type(part)),
     )
     known = registry.get(part.kind) if part.kind in registry else None
+    if known is not None and isinstance(own, Formula) and own.options:
+        return  # A generated function is built again from its options.
     # A definition that was run again, as in a notebook, is still the same kind.
     names = [(getattr(x, "__module__", ""), getattr(x, "__name__", "")) for x in (own, known)]
     if names[0] != names[1] and not isinstance(part, Input):

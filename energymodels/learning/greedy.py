@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from energymodels.engine.particles import Networks, Particles
+from energymodels.learning.interrupt import Interrupted
 from energymodels.learning.problem import Problem
 from energymodels.model.data import Rows
 from energymodels.model.directed import Directed
@@ -60,7 +61,7 @@ def pretrained(problem: Problem, options: Mapping[str, Any], rng: np.random.Gene
         }
         result = fit(part, Codes(problem.rows, model, part), **(settings | dict(options)), seed=rng)
         if result.interrupted:
-            raise KeyboardInterrupt
+            raise Interrupted(_with_learned(model, result.model.parameters))
         return result.model
 
     model = problem.model

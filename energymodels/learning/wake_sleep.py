@@ -45,6 +45,8 @@ class DirectedRule(Rule):
     """A rule for a directed model, which only says what its phases are."""
 
     reconstructs = False
+    # A Gaussian child's weights rightly grow as 1/σ², however small σ becomes.
+    most_steps = 1e12
 
     @abc.abstractmethod
     def phases(self) -> Phases: ...
