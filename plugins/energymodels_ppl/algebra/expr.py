@@ -76,7 +76,8 @@ class Expr:
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
         raise TypeError(
             f"{self!r} is random, and has no single value. To index an array or a list with it, "
-            "write ppl.array(table)[index]; for functions, use ppl's or NumPy's, not math's"
+            "write ppl.array(table)[index]; for a sparse matrix, ppl.matmul(matrix, x); and use "
+            "ppl's or NumPy's functions, not math's"
         )
 
     __index__ = __float__ = __array__

@@ -25,6 +25,8 @@ from energymodels_ppl.algebra.sources import Array, Shape
 
 __all__ = ["RandomIndex", "index", "reshape", "sparse_rows", "total", "transpose"]
 
+_MOST_PADDED = 10**8
+
 
 class RandomIndex(NamedTuple):
     node: Node
@@ -96,6 +98,11 @@ def sparse_rows(matrix: Any) -> tuple[Array, Array]:
     """A sparse matrix's columns and values, in rows of one length that are padded with zeros."""
     rows = sparse.csr_array(matrix)
     counts = np.diff(rows.indptr)
+    if len(counts) * int(counts.max(initial=0)) > _MOST_PADDED:
+        raise ValueError(
+            f"a sparse matrix has {len(counts):,} rows of up to {counts.max():,} entries; the "
+            f"limit on their product is {_MOST_PADDED:,}. Index by its edges, as in x[i] * x[j]"
+        )
     kept = np.arange(counts.max(initial=0)) < counts[:, None]
     columns, values = np.zeros(kept.shape, np.intp), np.zeros(kept.shape)
     columns[kept], values[kept] = rows.indices, rows.data
