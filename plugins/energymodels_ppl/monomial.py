@@ -80,7 +80,7 @@ class Monomial(em.Term):
     def expand(self, params: Mapping[str, Array]) -> Iterator[em.Monomials]:
         units, slots = ([self._existing(a) for a in rows] for rows in (self.members, self._slots))
         entries, factors = self._existing(self._weights), self._existing(self._factors)
-        yield em.Monomials("weight", entries, units, slots, factors)  # type: ignore[arg-type]
+        yield em.Monomials("weight", entries, units, slots, factors)
 
     def _existing(self, array: Array) -> Array:
         return array if self.kept is None else array[self.kept]

@@ -174,14 +174,16 @@ class Expr:
         shape = tuple(self.shape[axis] for axis in order)
         return Expr(indexing.transpose(self.node, self.shape, order), shape, self.states)
 
+    def swapaxes(self, first: int, second: int) -> "Expr":
+        return self.transpose(np.empty(range(self.ndim)).swapaxes(first, second).shape)
+
     @property
     def T(self) -> "Expr":
         return self.transpose()
 
     @property
     def mT(self) -> "Expr":
-        """With the last two axes swapped."""
-        return self.transpose([*range(self.ndim - 2), self.ndim - 1, self.ndim - 2])
+        return self.swapaxes(-1, -2)
 
     def sum(self, axis: Axis = None, keepdims: bool = False) -> "Expr":
         return self.reduce("add", axis, keepdims)

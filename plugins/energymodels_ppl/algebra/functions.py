@@ -159,10 +159,6 @@ def _rearranged(function: Callable[..., Any], x: Any, *args: Any, **options: Any
     return whole.ravel()[function(np.arange(whole.size).reshape(whole.shape), *args, **options)]
 
 
-def _swapaxes(x: Expr, first: int, second: int) -> Expr:
-    return x.transpose(np.empty(range(x.ndim)).swapaxes(first, second).shape)
-
-
 def _dot(a: Any, b: Any) -> Expr:
     ranks = [(x if sparse.issparse(x) else array(x)).ndim for x in (a, b)]
     if ranks[1] > 2:
@@ -175,8 +171,8 @@ def _diff(x: Expr, *, axis: int = -1) -> Any:
 
 
 def _cumsum(x: Expr, axis: int | None = None) -> Expr:
-    x = x.ravel() if axis is None else _swapaxes(x, axis, -1)
-    return _swapaxes(matmul(x, np.tri(x.shape[-1]).T), axis or 0, -1)
+    x = x.ravel() if axis is None else x.swapaxes(axis, -1)
+    return matmul(x, np.tri(x.shape[-1]).T).swapaxes(axis or 0, -1)
 
 
 def _on_expressions(function: Callable[..., Any], convert: Callable[[Any], Expr] = array) -> Any:
@@ -191,7 +187,7 @@ _ELEMENTWISE = (
     "absolute add ceil cos divide exp expm1 floor floor_divide gammaln less less_equal log log1p "
     "logaddexp maximum minimum multiply power remainder rint sign sin sqrt tanh"
 )
-_METHODS = "all any broadcast_to max mean min prod ravel reshape sum transpose"
+_METHODS = "all any broadcast_to max mean min prod ravel reshape sum swapaxes transpose"
 _REARRANGEMENTS = "diag diagonal expand_dims flip moveaxis repeat squeeze tile"
 
 NUMPY_FUNCTIONS.update(
@@ -199,7 +195,7 @@ NUMPY_FUNCTIONS.update(
     | {name: getattr(Expr, name) for name in _METHODS.split()}
     | {name: functools.partial(_rearranged, getattr(np, name)) for name in _REARRANGEMENTS.split()}
     | {f.__name__: f for f in (clip, concatenate, isin, matmul, roll, stack, where)}
-    | {f.__name__[1:]: f for f in (_cumsum, _diff, _dot, _swapaxes)},
+    | {f.__name__[1:]: f for f in (_cumsum, _diff, _dot)},
     subtract=_on_expressions(operator.sub),
     negative=operator.neg,
     greater=_on_expressions(operator.gt),

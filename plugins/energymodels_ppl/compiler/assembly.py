@@ -127,6 +127,8 @@ class Assembly:
                 yield product_term(products, groups, is_proper)
         for clique, table in self._tables.items():
             selections = (em.Selection(groups[leaf.variable.name], leaf.array) for leaf in clique)
+            while table.ndim > len(clique) and len(table) == 1:
+                table = table[0]
             yield em.Table(*selections, energy=em.Fixed(0.0 - table))
         for summands in self._functions.values():
             yield function_term(apply("add", *summands), groups, False, anchor)
