@@ -29,6 +29,7 @@ chances = em.marginals(restore(damaged), tolerance=0.02, seed=0)["image"].value
 wrong, usual = (chances > 0.5) != test, (train.mean(axis=0) > 0.5) != test
 hole = np.isnan(damaged)
 print(f"Wrong in the hole: {wrong[hole].mean():.1%}; usual values get {usual[hole].mean():.1%}")
-print(f"Wrong elsewhere: {wrong[~hole].mean():.1%}; the noise is {(damaged != test)[~hole].mean():.1%}")
+noise = (damaged != test)[~hole].mean()
+print(f"Wrong elsewhere: {wrong[~hole].mean():.1%}; the noise is {noise:.1%}")
 rows = np.concatenate([test[:12], np.nan_to_num(damaged[:12], nan=0.5), chances[:12]])
 plot.images(rows, n_columns=12).figure.savefig("ppl_inpainting.png")

@@ -82,6 +82,8 @@ class Maximisation(GradientRule):
 
 def _slope(model: Model, known: Array, weights: Array) -> Array:
     by_coefficient = average(Target(model, 1.0, known), weights)
+    # With no free phase to cancel it, the slope by the constant counts too.
+    by_coefficient[model.polynomial.spans[0]] = weights.sum()
     return model.polynomial.chain_rule(model.parameter_vector(), by_coefficient)
 
 

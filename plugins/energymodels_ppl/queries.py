@@ -155,7 +155,9 @@ def _simulate(
     if tangled:
         part = compile_part(model, tangled)
         given = {
-            name: group.decode(known[name]).reshape(count, *group.shape) for name, group in part.groups.items() if name in known
+            name: group.decode(known[name]).reshape(count, *group.shape)
+            for name, group in part.groups.items()
+            if name in known
         }
         n_chains = count if given else _N_CHAINS
         n_draws = math.ceil(count / n_chains)

@@ -105,7 +105,9 @@ def _from_distribution(
     labels = _labels(site.plates) if not event else None
     value = _aligned(value, site.plates) if site.observed is not None else None
     stays_given = not (tracer.trace.params or name in tracer.interventions)
-    variable = distribution.declare(Request(name, batch + event, labels, value, stays_given))
+    request = Request(name, batch + event, labels, value, stays_given)
+    distribution = distribution.suited_to(request)
+    variable = distribution.declare(request)
     units = Expr.of(variable)
     density, site.values = distribution.log_density(units), {name: distribution.value(units)}
 

@@ -125,11 +125,33 @@ def compile_times(n_repeats):
         yield f"The program on 512×512 pixels {title} in {seconds:.2g} s."
 
 
+def rbm_times(n_repeats):
+    import energymodels as em
+    import energymodels_ppl as ppl
+
+    weight = np.random.default_rng(0).normal(0, 0.05, (784, 500))
+
+    @ppl.program
+    def program():
+        v = ppl.sample("v", ppl.Bits(), shape=784)
+        ppl.factor(v @ weight @ ppl.sample("h", ppl.Bits(), shape=500, hidden=True))
+
+    models = {
+        "program": program(),
+        "model": em.rbm(784, 500).with_parameters({"v-h.weight": weight}),
+    }
+    for title, model in models.items():
+        run = partial(em.sample, model, 1, n_chains=256, warmup=299, sampler=em.Gibbs(), seed=0)
+        run()
+        seconds = statistics.median(timed(run)[0] for _ in range(n_repeats))
+        yield f"A 784×500 RBM as a {title} takes {seconds / 0.3:.2f} ms a sweep of 256 chains."
+
+
 def main():
     parser = argparse.ArgumentParser("python -m tests.benchmarks.programs", description=__doc__)
     parser.add_argument("--repeats", type=int, default=3, metavar="N", help="timed runs")
     n_repeats = parser.parse_args().repeats
-    for part in (race, compile_times):
+    for part in (race, compile_times, rbm_times):
         for line in part(n_repeats):
             print(line, flush=True)
     print(report.machine({OURS, "arviz", "numba", "numpy", "pymc"}))

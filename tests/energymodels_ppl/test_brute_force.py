@@ -40,19 +40,19 @@ def check(source, interventions):
         np.testing.assert_allclose(found[name].value, expected, atol=1e-7)
 
 
-@settings(seeded, max_examples=70)
+@settings(seeded, max_examples=60)
 @given(programs())
 def test_tables_and_products(program):
     check(*program)
 
 
-@settings(seeded, max_examples=4)
+@settings(seeded, max_examples=12)
 @given(programs(with_params=True))
 def test_params(program):
     check(*program)
 
 
-@settings(seeded, max_examples=4)
+@settings(seeded, max_examples=12)
 @given(programs())
 def test_function_terms(program):
     with pytest.MonkeyPatch.context() as patch:

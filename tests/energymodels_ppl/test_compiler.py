@@ -47,7 +47,9 @@ def test_rbm_is_the_declared_one(code, is_learned):
 
     declared = dict(zip(["v-h.weight", "v.bias", "h.bias"], values.values(), strict=True))
     assert (structure(rbm()), rbm().family) == ([("coupling", "vh", 24)], "rbm")
-    np.testing.assert_allclose(rbm().coefficients, em.rbm(6, 4).with_parameters(declared).coefficients)
+    np.testing.assert_allclose(
+        rbm().coefficients, em.rbm(6, 4).with_parameters(declared).coefficients
+    )
 
 
 @pytest.mark.parametrize(
@@ -155,7 +157,9 @@ def test_damaged_tree_in_a_file(tangled, tmp_path):
     em.save(tangled, tmp_path / "good.em")
     with zipfile.ZipFile(tmp_path / "good.em") as good:
         members = {name: good.read(name) for name in good.namelist()}
-    members["model.json"] = json.dumps(json.loads(members["model.json"])).replace('"tanh"', '"open"')
+    members["model.json"] = json.dumps(json.loads(members["model.json"])).replace(
+        '"tanh"', '"open"'
+    )
     with zipfile.ZipFile(tmp_path / "bad.em", "w") as bad:
         for name, contents in members.items():
             bad.writestr(name, contents)

@@ -23,7 +23,9 @@ GROUPS = {
 }
 VALUES = {"x": rng.normal(size=(2, 3, 4)), "b": rng.random((3, 4)) < 0.5, "z": np.array([1, 0, 1])}
 EXPRESSIONS = {name: ppl.Expr.of(Variable(group)) for name, group in GROUPS.items()}
-MATRIX = rng.normal(size=(4, 4)) * np.array([[1, 0, 0, 1], [0, 0, 0, 0], [0, 1, 0, 0], [1, 0, 1, 0]])
+MATRIX = rng.normal(size=(4, 4)) * np.array(
+    [[1, 0, 0, 1], [0, 0, 0, 0], [0, 1, 0, 0], [1, 0, 1, 0]]
+)
 NAMES = {"np": np, "special": special, "A": MATRIX, "S": sparse.csr_array(MATRIX)}
 
 
@@ -115,6 +117,7 @@ def test_labels():
         ("x[z + 1]", IndexError, "from 1 to 2, on an axis of length 2"),
         ("x[np.tile(b, 9).sum()]", IndexError, "from 0 to 108"),
         ("x[z / 2]", IndexError, "can be 0.5"),
+        ("[y := b] and [y := y ^ b for _ in range(300)]", ValueError, "more than 200 deep"),
         ("x & b", TypeError, "takes truth values"),
         ("x + z", ValueError, r"\(2, 3, 4\), \(3,\)"),
         ("x @ z", ValueError, "cannot be multiplied"),

@@ -1,5 +1,6 @@
 """Programs whose answers come from another library, a classical algorithm or a closed form."""
 
+import functools
 import warnings
 
 import networkx
@@ -9,6 +10,13 @@ from scipy import special, stats
 
 import energymodels as em
 import energymodels_ppl as ppl
+
+
+@functools.cache
+def example_network(name):
+    from pgmpy.utils import get_example_model
+
+    return get_example_model(name)
 
 
 @ppl.program
@@ -34,9 +42,8 @@ def test_networks_agree_with_pgmpy(name, evidence, intervention):
     pytest.importorskip("pgmpy")
     with warnings.catch_warnings(action="ignore"):
         from pgmpy.inference import VariableElimination
-        from pgmpy.utils import get_example_model
 
-        source = get_example_model(name)
+        source = example_network(name)
     model = ppl.do(ppl.condition(network, evidence), intervention)(source)
     found, oracle = em.marginals(model), VariableElimination(source.do(list(intervention)))
     for variable in set(source) - evidence.keys() - intervention.keys():
@@ -113,6 +120,16 @@ def test_hidden_markov_model_as_a_loop():
     assert em.log_partition(chain()).value == pytest.approx(log_evidence, abs=1e-9)
 
 
+def test_missing_count_with_a_huge_rate_says_nothing():
+    @ppl.program
+    def growth():
+        slope = ppl.sample("slope", ppl.Normal())
+        ppl.observe("counts", ppl.Poisson(ppl.exp(slope * np.array([1, 10]))), [3, np.nan])
+
+    expected = stats.norm.logpdf(1) + stats.poisson(np.e).logpmf(3)
+    assert em.log_partition(growth(), given={"slope": 1}).value == pytest.approx(expected)
+
+
 def test_conjugate_normal():
     y = np.array([2.1, np.nan, 3.3, 2.6, 1.9])
 
@@ -186,7 +203,9 @@ def test_dirichlet_categorical():
         ppl.observe("throws", ppl.Categorical(probs), np.repeat(range(3), counts))
 
     draws = ppl.posterior(die(), 2000, sampler=em.Gibbs(), seed=0)["probs"]
-    np.testing.assert_allclose(draws.mean((0, 1)), stats.dirichlet(alpha + counts).mean(), atol=0.006)
+    np.testing.assert_allclose(
+        draws.mean((0, 1)), stats.dirichlet(alpha + counts).mean(), atol=0.006
+    )
     expected = np.log(special.poch(alpha, counts).prod() / special.poch(alpha.sum(), 9))
     evidence = ppl.log_evidence(die(), seed=0)
     assert abs(evidence.value - expected) < 4 * evidence.stderr < 0.3

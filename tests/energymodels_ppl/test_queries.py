@@ -69,7 +69,9 @@ def test_predictions_respect_factors_on_observations():
         n = ppl.sample("n", ppl.Binomial(3, 0.5))
         ppl.constrain(ppl.observe("k", ppl.Binomial(n, 0.5), 1) >= 1)
 
-    replicas = ppl.posterior_predictive(truncated(), draws := ppl.posterior(truncated(), 200, seed=0))
+    replicas = ppl.posterior_predictive(
+        truncated(), draws := ppl.posterior(truncated(), 200, seed=0)
+    )
     assert ((replicas["k"] >= 1) & (replicas["k"] <= draws["n"])).all()
     assert replicas["k"].max() > 1
     # Three trials with a chance of 1/4, given at least one success.
@@ -194,7 +196,9 @@ def test_results_have_names_and_labels():
     assert dataset["$yes$"].dims == ("chain", "draw", "question", "person")
     assert dataset["mood"].attrs["states"] == ["glad", "sad"]
     summary = arviz.summary(dataset, var_names=["is_glad"], kind="stats")
-    assert float(summary.loc["is_glad[ann]", "mean"]) > 0.9 > float(summary.loc["is_glad[cy]", "mean"])
+    assert (
+        float(summary.loc["is_glad[ann]", "mean"]) > 0.9 > float(summary.loc["is_glad[cy]", "mean"])
+    )
 
 
 def test_drawing():
@@ -213,7 +217,10 @@ def test_drawing():
         ("ppl.sample('y', RBM, shape=5)", r"expected it to end in \(4,\)"),
         ("ppl.sample('y', ppl.Bernoulli(0.4 * x.sum()))", "probs of Bernoulli can be 1.2"),
         ("ppl.sample('y', ppl.Bernoulli(ppl.param('p', 0.5)))", "unit_interval"),
-        ("ppl.sample('y', ppl.Normal(0, ppl.sample('s', ppl.Normal())))", "scale of Normal can be -"),
+        (
+            "ppl.sample('y', ppl.Normal(0, ppl.sample('s', ppl.Normal())))",
+            "scale of Normal can be -",
+        ),
         ("ppl.sample('y', ppl.Categorical([0.5, 0.3]))", "sums to 0.8"),
         ("ppl.sample('y', ppl.Poisson(1e6))", "the limit is 4,095"),
         ("ppl.observe('y', ppl.Bernoulli(0.5), [0, 255])", "holds 255"),

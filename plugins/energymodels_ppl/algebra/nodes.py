@@ -5,6 +5,7 @@ axis where it does not vary. `Reduce` and `Pick` consume the last axes of their 
 called inner axes. So one tree describes all the cliques of a term at once.
 """
 
+import abc
 import functools
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -38,6 +39,9 @@ __all__ = [
     "widen",
 ]
 
+# Trees are walked by recursion.
+_MOST_HEIGHT = 200
+
 
 class Use(NamedTuple):
     """A leaf whose last `depth` axes are inner ones."""
@@ -59,15 +63,28 @@ class Use(NamedTuple):
         return self.leaf.array.reshape(*self.outer_shape, int(np.prod(self.inner_shape)))
 
 
-class Node:
+class Node(abc.ABC):
     """Nodes that are built alike are equal."""
 
-    def __init__(self, shape: Shape, uses: Iterable[Use], work: int, *identity: Any) -> None:
+    def __init__(self, shape: Shape, children: Sequence["Node"], *identity: Any) -> None:
         self.shape = shape
-        self.key = hashlib.blake2b(repr(identity).encode(), digest_size=16).digest()
-        self.uses = tuple(dict.fromkeys(uses))
+        identity += tuple(child.key for child in children)
+        self.key: bytes = hashlib.blake2b(repr(identity).encode(), digest_size=16).digest()
         # How many values are reduced to one element, at the most.
-        self.work = work
+        self.work: int = max((child.work for child in children), default=1)
+        self.height: int = 1 + max((child.height for child in children), default=0)
+        if self.height > _MOST_HEIGHT:
+            raise ValueError(
+                f"an expression is nested more than {_MOST_HEIGHT} deep; write its loop on whole "
+                "arrays, as in x.sum() % 2, or give each step a variable of its own"
+            )
+
+    @functools.cached_property
+    def uses(self) -> tuple[Use, ...]:
+        return tuple(dict.fromkeys(self._list_uses()))
+
+    @abc.abstractmethod
+    def _list_uses(self) -> Iterable[Use]: ...
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Node) and self.key == other.key
@@ -91,8 +108,10 @@ class Leaf(Node):
         self.array, self.source = compact(array), source
         contents = hashlib.sha1(self.array.tobytes(), usedforsecurity=False).digest()
         name = source and source.name
-        super().__init__(self.array.shape, (), 1, "leaf", name, self.array.shape, contents)
-        self.uses = (Use(self, 0),)
+        super().__init__(self.array.shape, (), "leaf", name, self.array.shape, contents)
+
+    def _list_uses(self) -> Iterable[Use]:
+        return [Use(self, 0)]
 
     @classmethod
     def whole(cls, source: Variable | Parameter) -> "Leaf":
@@ -111,11 +130,17 @@ class Leaf(Node):
 
 class Apply(Node):
     def __init__(self, name: str, arguments: Sequence[Node]) -> None:
-        self.name, self.arguments = name, tuple(arguments)
+        self.name = name
+        self.arguments: tuple[Node, ...] = tuple(arguments)
         shape = np.broadcast_shapes(*{node.shape for node in arguments})
-        uses = (use for node in arguments for use in node.uses)
-        work = max(node.work for node in arguments)
-        super().__init__(shape, uses, work, name, *(node.key for node in arguments))
+        super().__init__(shape, arguments, name)
+        if name in IDENTITIES and is_call(first := arguments[0], name):
+            # A total that grows in a loop stays shallow, and keeps its order of rounding.
+            self.arguments = first.arguments + self.arguments[1:]
+            self.height = max(first.height, *(1 + node.height for node in arguments[1:]))
+
+    def _list_uses(self) -> Iterable[Use]:
+        return (use for node in self.arguments for use in node.uses)
 
 
 class Reduce(Node):
@@ -123,8 +148,11 @@ class Reduce(Node):
 
     def __init__(self, name: str, body: Node) -> None:
         self.name, self.body, self.length = name, body, body.shape[-1]
-        uses = (Use(leaf, depth + 1) for leaf, depth in body.uses)
-        super().__init__(body.shape[:-1], uses, self.length * body.work, "reduce", name, body.key)
+        super().__init__(body.shape[:-1], [body], "reduce", name)
+        self.work *= self.length
+
+    def _list_uses(self) -> Iterable[Use]:
+        return (Use(leaf, depth + 1) for leaf, depth in self.body.uses)
 
 
 class Pick(Node):
@@ -132,11 +160,13 @@ class Pick(Node):
 
     def __init__(self, leaf: Leaf, indices: Sequence[Node]) -> None:
         self.leaf, self.indices = leaf, tuple(indices)
-        own = Use(leaf, len(indices))
-        shape = np.broadcast_shapes(own.outer_shape, *(index.shape for index in indices))
-        uses = (*(use for index in indices for use in index.uses), own)
-        work = max(index.work for index in indices)
-        super().__init__(shape, uses, work, "pick", leaf.key, *(index.key for index in indices))
+        outer = Use(leaf, len(indices)).outer_shape
+        shape = np.broadcast_shapes(outer, *(index.shape for index in indices))
+        super().__init__(shape, [leaf, *indices], "pick")
+
+    def _list_uses(self) -> Iterable[Use]:
+        own = Use(self.leaf, len(self.indices))
+        return [*(use for index in self.indices for use in index.uses), own]
 
 
 def constant(value: Any) -> Leaf:
@@ -163,11 +193,9 @@ def apply(name: str, *arguments: Node) -> Node:
         return first.arguments[0]
     if name in IDENTITIES:
         idle = [v is not None and not v.ndim and v == IDENTITIES[name] for v in values]
-        first, *rest = (node for node, skip in zip(arguments, idle, strict=True) if not skip)
-        # A total that grows in a loop stays shallow, and keeps its order of rounding.
-        arguments = (*(first.arguments if is_call(first, name) else [first]), *rest)
+        arguments = tuple(node for node, skip in zip(arguments, idle, strict=True) if not skip)
         if len(arguments) == 1:
-            return first
+            return arguments[0]
     return Apply(name, arguments)
 
 

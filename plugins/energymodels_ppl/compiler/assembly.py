@@ -142,7 +142,8 @@ class Assembly:
             self.add(variable.name, Piece((pick(measure, Leaf.whole(variable)),), variable.shape))
 
     def _sorted(self, leaves: Sequence[Leaf]) -> list[Leaf]:
-        return sorted(leaves, key=lambda leaf: self._order.get(leaf.variable, -1))
+        """In one order, so that the same clique is recognised however it was written."""
+        return sorted(leaves, key=lambda x: (self._order.get(x.variable, -1), x.array.flat[0]))
 
     def _add_table(self, name: str, piece: Piece) -> None:
         clique = self._sorted(members(piece.node) or [])

@@ -71,6 +71,10 @@ class Distribution(abc.ABC):
     def draw(self, rng: np.random.Generator, size: Shape, **arguments: Array) -> Array:
         """Units' values, for arguments whose shapes start with `size`."""
 
+    def suited_to(self, request: Request) -> "Distribution":
+        """The distribution as it is compiled for one variable."""
+        return self
+
     def log_density(self, units: Expr) -> Expr:
         """Each unit's share of the log-density of the units."""
         return self.log_prob(units)

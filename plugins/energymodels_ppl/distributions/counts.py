@@ -1,5 +1,6 @@
 """Distributions over whole numbers."""
 
+import copy
 import math
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 import energymodels as em
 from energymodels_ppl.algebra.evaluation import bounds
 from energymodels_ppl.algebra.expr import Expr, array, call
-from energymodels_ppl.algebra.functions import log, maximum
+from energymodels_ppl.algebra.functions import log, maximum, minimum, where
 from energymodels_ppl.algebra.nodes import value_of
 from energymodels_ppl.algebra.sources import Array, Shape, Variable
 from energymodels_ppl.distributions.base import Distribution, Domain, Request, weigh
@@ -51,21 +52,26 @@ class Binomial(Trials):
 class Poisson(Distribution):
     """A count with the mean `rate`.
 
-    Counts that are not given range up to `most`. By default that is 8 standard deviations above
-    the highest possible rate, or, if rates have no bound, above twice the highest observation.
+    Counts that are not given range up to `most`, by default far above the highest possible rate.
+    If rates have no bound, those of the missing counts level off above twice the highest
+    observation, so that such counts still sum to 1 and say nothing about the other variables.
     """
 
     def __init__(self, rate: Any, *, most: int | None = None) -> None:
         super().__init__()
         self.rate, self._most = self._argument("rate", rate, _RATE), most
 
+    def suited_to(self, request: Request) -> "Poisson":
+        counts, highest, suited = _observed(request), bounds(self.rate.node)[1], copy.copy(self)
+        is_missing, largest = np.isnan(counts), np.nanmax(counts, initial=0)
+        if not (highest < math.inf or self._most or is_missing.all()):
+            highest = 2 * largest + 10
+            suited.rate = where(is_missing, minimum(self.rate, highest), self.rate)
+        suited._most = max(self._most or np.ceil(highest + 8 * np.sqrt(highest) + 16), largest)
+        return suited
+
     def declare(self, request: Request) -> Variable:
-        counts = _observed(request)
-        known, highest = counts[~np.isnan(counts)], bounds(self.rate.node)[1]
-        if not highest < math.inf and len(known):
-            highest = 2 * known.max()
-        most = self._most or np.ceil(highest + 8 * np.sqrt(highest) + 16)
-        return _counts(request, counts, max(most, known.max(initial=0)))
+        return _counts(request, _observed(request), self._most or 1)
 
     def log_prob(self, value: Any) -> Expr:
         return weigh(value, log(self.rate)) - self.rate - _log_factorial(array(value))
