@@ -46,10 +46,5 @@ def run(options: argparse.Namespace) -> None:
         "parameters": {name: value.shape for name, value in model.parameters.items()},
         "explanation": explanation,
     }
-    report(
-        options,
-        facts | summary,
-        *lines,
-        explanation,
-        *[f"Wrote {options.output}"] * bool(options.output),
-    )
+    lines += [explanation, f"Wrote {options.output}"] if options.output else [explanation]
+    report(options, facts | summary, *lines)

@@ -59,7 +59,7 @@ def run(options: argparse.Namespace) -> None:
     figure, suffix = Figure(figsize=(8, 7), layout="constrained"), suffix_of(options.output)
     if (kind := suffix[1:] or "png") not in (known := figure.canvas.get_supported_filetypes()):
         raise unknown_name(
-            "the picture's format", kind, sorted(known, key="png svg pdf".find)[::-1]
+            "the picture's format", kind, known
         )
     _draw(options, inputs.open_model(options.model), figure.subplots())
     with replacing(options.output) as file:

@@ -59,6 +59,7 @@ def write_files():
 def cost(*arguments):
     """Processor seconds and peak megabytes, on Linux."""
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
     run = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL, env=environment)
     _, status, usage = os.wait4(run.pid, 0)
     assert not status, arguments

@@ -23,7 +23,7 @@ def kill_during(work, seconds):
     hears, tells = os.pipe()
     if not (child := os.fork()):
         try:
-            work(lambda *_: os.write(tells, b".") and None)
+            work(lambda: os.write(tells, b"."))
         finally:
             os._exit(0)
     os.close(tells)
@@ -65,7 +65,13 @@ def test_a_run_that_is_killed_while_it_checkpoints_ends_as_if_it_never_was(tmp_p
     expected, path = train().model.parameter_vector(), tmp_path / "checkpoint"
 
     def resume(started):
-        train(checkpoint=path, checkpoint_seconds=0, callbacks=started)
+        def after_epoch(so_far):
+            started()
+            if next(epochs) == 6:  # However late the kill, the run outlasts all of them.
+                signal.pause()
+
+        epochs = itertools.count(1)
+        train(checkpoint=path, checkpoint_seconds=0, callbacks=after_epoch)
 
     # Each child reads what the last one left, and never starts if it cannot.
     for seconds in np.random.default_rng(0).uniform(0, 0.005, N_KILLS):

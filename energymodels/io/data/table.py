@@ -119,9 +119,8 @@ class Table(Source):
         raise TypeError("a data frame is not a file; fill it with em.complete")
 
     def form(self, model: Model) -> Form:
-        places = [place for place in self.places(model, True) if place.position is not None]
-        ordered = sorted((place.position, place.name) for place in places)
-        return Form({name: _style(self.columns[position or 0]) for position, name in ordered})
+        names = {p.position: p.name for p in self.places(model, True) if p.position is not None}
+        return Form({names[position]: _style(self.columns[position]) for position in sorted(names)})
 
     def check_against(self, model: Model, form: Form) -> None:
         for _, _, name, position in self.places(model, True):
