@@ -58,9 +58,7 @@ def run(options: argparse.Namespace) -> None:
     check_output(options.output, [options.model, options.data])
     figure, suffix = Figure(figsize=(8, 7), layout="constrained"), suffix_of(options.output)
     if (kind := suffix[1:] or "png") not in (known := figure.canvas.get_supported_filetypes()):
-        raise unknown_name(
-            "the picture's format", kind, known
-        )
+        raise unknown_name("the picture's format", kind, known)
     _draw(options, inputs.open_model(options.model), figure.subplots())
     with replacing(options.output) as file:
         figure.savefig(file, format=kind, dpi=120, bbox_inches="tight")
