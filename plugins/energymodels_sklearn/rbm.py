@@ -118,6 +118,8 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMix
             data = self._visible(X, clip=True) if self._is_scaled else X
             options = plain_run(self.learning_rate, self.batch_size, self.n_iter, X.shape[0])
             model = em.rbm(X.shape[1], self.n_components)
+            if self.learning_rate != "auto":  # Plain steps are slow to leave fit's sparse start.
+                model = model.with_parameters({"h.bias": 0.0})
             self._steps.fit(model, data, None, verbose=self.verbose, seed=self._rng, **options)
             self._take_results()
         return self

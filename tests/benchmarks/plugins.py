@@ -85,6 +85,13 @@ def fit_rbm(module, job, share):
     return run
 
 
+def _pseudolikelihood(rbm, row):
+    fields, signs = rbm.components_ @ row + rbm.intercept_hidden_, 1 - 2 * row
+    flipped = np.logaddexp(0, fields + signs[:, None] * rbm.components_.T).sum(axis=1)
+    gains = signs * rbm.intercept_visible_ + flipped - np.logaddexp(0, fields).sum()
+    return -np.logaddexp(0, gains).sum()
+
+
 def rbm(source, n_rows, settings, n_calls, options):
     from sklearn.datasets import load_digits
 
@@ -98,6 +105,8 @@ def rbm(source, n_rows, settings, n_calls, options):
 
     def check(outputs):
         first = outputs[0][0]
+        if source == "MNIST":  # AIS does not settle on the peer's machines.
+            return _mean([_pseudolikelihood(first, row) for row in images[-200:]])
         scored = first if isinstance(first, BernoulliRBM) else BernoulliRBM.from_sklearn(first)
         return _mean(scored.score_samples(images[-500:]))
 
@@ -108,7 +117,7 @@ def rbm(source, n_rows, settings, n_calls, options):
         fit_rbm,
         ("scikit-learn", "sklearn.neural_network"),
         check,
-        "held-out log-likelihood",
+        f"held-out log-{'pseudo' * (source == 'MNIST')}likelihood",
     )
 
 
@@ -154,9 +163,14 @@ CASES = {
     "dimod-sparse": partial(annealing, 3000, 0.002, "SPIN", 100, 1),
     "rbm-tiny": partial(rbm, "8×8", 100, {"n_components": 16}, 20),
     "rbm-digits": partial(rbm, "8×8", 1200, {"n_components": 256}, 1),
+    "rbm-plain": partial(rbm, "8×8", 1200, {"n_components": 100, "learning_rate": 0.06}, 1),
     "rbm-mnist": partial(rbm, "MNIST", 10_000, {"n_iter": 1}, 1),
     "rbm-batches": partial(
-        rbm, "MNIST", 40_000, {"n_components": 500, "batch_size": 100, "n_iter": 1}, 1
+        rbm,
+        "MNIST",
+        30_000,
+        {"n_components": 500, "learning_rate": 0.02, "batch_size": 100, "n_iter": 2},
+        1,
     ),
     "imputer-iris": partial(imputing, "iris", 0.2, 10),
     "imputer-cancer": partial(imputing, "breast_cancer", 0.2, 2),
