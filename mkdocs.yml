@@ -25,6 +25,7 @@ nav:
       - exact.md
       - minimize.md
       - training.md
+      - directed.md
       - plots.md
       - executors.md
   - Other libraries:
