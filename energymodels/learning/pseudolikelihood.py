@@ -88,7 +88,7 @@ class MPF(_NeighbourRule):
 
     >>> import energymodels as em
     >>> patterns = np.random.default_rng(0).choice([-1, 1], (20, 20))
-    >>> memory = em.fit(em.hopfield(20), patterns, rule=MPF(), seed=0).model
+    >>> memory = em.fit(em.hopfield(20), patterns, rule=MPF(), epochs=300, seed=0).model
     >>> np.array_equal(em.denoise(memory, patterns), patterns)
     True
     """

@@ -84,7 +84,7 @@ class Unlearning(ContrastRule):
 
     >>> import energymodels as em
     >>> patterns = np.random.default_rng(0).choice([-1, 1], (12, 30))
-    >>> memory = em.fit(em.hopfield(30), patterns, rule=Unlearning(), seed=0).model
+    >>> memory = em.fit(em.hopfield(30), patterns, rule=Unlearning(), epochs=300, seed=0).model
     >>> np.array_equal(em.denoise(memory, patterns), patterns)
     True
     """

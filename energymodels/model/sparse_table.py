@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from energymodels.model.data import Rows
+from energymodels.model.directed import Directed
 from energymodels.model.model import Model, check_model
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.checks import as_floats
@@ -18,6 +19,11 @@ class SparseRows(Rows):
 
     def __init__(self, argument: str, data: "SparseTable", model: Model) -> None:
         check_model(model)
+        if isinstance(model, Directed):
+            raise ValueError(
+                f"{argument} is a SparseTable, and units cannot be dropped from a directed model; "
+                "pass an array with NaN, whose missing leaves drop out exactly"
+            )
         self.groups = self.visible = [g for g in model.groups.values() if not g.hidden]
         if len(self.groups) != 1 or model.inputs or model.encoded_evidence:
             raise ValueError(

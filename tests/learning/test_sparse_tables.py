@@ -105,5 +105,7 @@ def test_what_cannot_be_dropped_or_read_is_refused():
         em.fit(machine("reals", 5), table)
     with pytest.raises(ValueError, match=r"em\.CD"):
         em.fit(machine("reals"), table, rule=em.PCD())
+    with pytest.raises(ValueError, match="directed model"):
+        em.log_likelihood(machine("bits").directed(), table)
     with pytest.raises(ValueError, match="restricted machine"):
         em.fit(em.boltzmann(4, 2), em.SparseTable.from_cells([0], [3], [1]))

@@ -49,7 +49,7 @@ def test_a_potts_memory_corrects_errors(rule):
 @pytest.mark.parametrize("rule", [em.MPF(), em.Unlearning()])
 def test_a_hundred_units_hold_a_hundred_patterns(rule):
     patterns = spins(100, 100)
-    memory = em.fit(em.hopfield(100), patterns, rule=rule, seed=0).model
+    memory = em.fit(em.hopfield(100), patterns, rule=rule, epochs=1000, seed=0).model
     fields = patterns @ memory.parameters["s-s.weight"] + memory.parameters["s.bias"]
     assert (fields * patterns > 0).all()
 
@@ -68,7 +68,8 @@ def test_noise_widens_the_basins():
     patterns = spins(30, 100)
     cues = patterns * np.where(np.random.default_rng(1).random(patterns.shape) < 0.08, -1, 1)
     rules = (em.Unlearning(noise=0), em.Unlearning(noise=0.15))
-    narrow, wide = (em.fit(em.hopfield(100), patterns, rule=r, seed=0).model for r in rules)
+    fits = (em.fit(em.hopfield(100), patterns, rule=rule, epochs=600, seed=0) for rule in rules)
+    narrow, wide = (fit.model for fit in fits)
     assert recalled(narrow, patterns, cues) < 0.8 < 0.95 < recalled(wide, patterns, cues)
 
 
