@@ -28,6 +28,9 @@ nav:
       - directed.md
       - plots.md
       - executors.md
+  - Probabilistic programs:
+      - programs.md
+      - programs-reference.md
   - Other libraries:
       - sklearn.md
       - dimod.md
