@@ -26,6 +26,11 @@ nav:
       - minimize.md
       - training.md
       - directed.md
+      - markov.md
+      - hopfield.md
+      - completion.md
+      - sparse.md
+      - layers.md
       - plots.md
       - executors.md
   - Probabilistic programs:
