@@ -15,7 +15,7 @@ pattern_sets = np.random.default_rng(0).choice([-1, 1], (10, 100, 100))
 for rule in rules:
     began, n_perfect = time.process_time(), 0
     for patterns in pattern_sets:
-        memory = em.fit(network, patterns, rule=rule, seed=0).model
+        memory = em.fit(network, patterns, rule=rule, epochs=1000, seed=0).model
         n_perfect += np.array_equal(em.denoise(memory, patterns), patterns)
     seconds = (time.process_time() - began) / len(pattern_sets)
     print(f"{rule}: all 100 are fixed points in {n_perfect} of 10 sets; {seconds:.2f} CPU s a set")

@@ -78,6 +78,11 @@ class Pseudolikelihood(_NeighbourRule):
     def contrast(self, problem: Problem) -> Any:
         return _Means if is_pairwise(problem.model) else _Redrawn
 
+    def optimizer(self, problem: Problem) -> Adam:
+        """A weight's noise reaches two conditionals, so dense graphs need short steps."""
+        degree = np.diff(problem.model.polynomial.adjacency.indptr).max(initial=1)
+        return Adam(float(f"{min(0.05, 0.15 / np.sqrt(degree)):.2g}"), momentum=0.9)
+
 
 @dataclass(frozen=True)
 class MPF(_NeighbourRule):

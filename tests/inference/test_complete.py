@@ -192,3 +192,23 @@ def test_an_executor_gives_the_same_rows():
     with ThreadPoolExecutor(2) as executor:
         found = em.complete(model, rows, executor=executor, **options)
     assert np.array_equal(found, em.complete(model, rows, **options))
+
+
+@em.constraint(register=False)
+def is_three(total):
+    return abs(total - 3)
+
+
+def test_a_function_constraint_is_obeyed():
+    x = em.Binary("x", 40, bias=np.linspace(0, 1, 40))
+    model, row = em.Model(is_three(em.Sum(x))), np.append([1, 0], np.full(38, NAN))[None]
+    assert em.complete(model, row, budget=0.05, seed=0).sum() == 3
+    for beta in (None, 1.0):
+        assert em.denoise(model, np.ones((1, 40)), beta=beta, seed=0).sum() == 3
+
+
+def test_counts_and_bounded_units_get_their_means():
+    n, p = em.Count("n", most=10, bias=np.log(0.72 / 0.28)), em.Bounded("p", lower=2, upper=4)
+    found = em.complete(em.Model(n, p), [[NAN, NAN]])
+    assert np.allclose(found, [[7, 3]])
+    assert np.allclose(em.complete(em.Model(n, p), [[NAN, NAN]], output="probabilities"), [[7.2, 3]])

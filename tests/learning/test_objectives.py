@@ -188,3 +188,46 @@ def test_a_rule_refuses_a_model_that_it_cannot_train():
         em.fit(classifier(), np.zeros((1, 4)), rule=em.Discriminative("label"))
     with pytest.raises(em.TooCostlyError):
         em.fit(em.hopfield(80), np.ones((1, 80)), rule=em.ExactGradient())
+
+
+@pytest.mark.parametrize(
+    ("build", "rule"),
+    [
+        (with_hidden, em.ExactGradient()),
+        (higher_order, em.Pseudolikelihood()),
+        (pairwise, em.MPF()),
+        (with_hidden, em.Unlearning(noise=0.3)),
+        (classifier, em.Discriminative("y", 0.1)),
+    ],
+)
+def test_a_killed_run_resumes_to_the_same_model(build, rule, tmp_path):
+    listing = Listing(build())
+    data = listing.data(listing.rows(40))
+    options = {"rule": rule, "epochs": 6, "batch_size": 16, "seed": 0}
+
+    def kill(fit):
+        if len(fit.history["epoch"]) == 3:
+            raise SystemExit
+
+    saving = {"checkpoint": tmp_path / "run", "checkpoint_seconds": 1e-9}
+    with pytest.raises(SystemExit):
+        em.fit(build(), data, callbacks=kill, **options, **saving)
+    resumed, whole = (em.fit(build(), data, **options, **more).model for more in (saving, {}))
+    assert np.array_equal(resumed.parameter_vector(), whole.parameter_vector())
+
+
+@pytest.mark.parametrize("rule", [em.ExactGradient(), em.Pseudolikelihood()])
+def test_a_planted_crf_is_recovered(rule):
+    planted = randomised(crf(), spread=1)
+    inputs = np.random.default_rng(0).integers(2, size=(1500, 3))
+    data = em.complete(planted, {"x": inputs}, output="draws", seed=0)[0]
+    trained = em.fit(crf(), data, rule=rule, epochs=40, seed=0).model
+    scores = [em.log_likelihood(model, data).value for model in (planted, trained)]
+    assert scores[1] > scores[0] - 0.02
+
+
+def test_the_default_is_exact_only_where_that_is_cheap():
+    s = em.Spin("s", 200)
+    assert "exact gradients" in em.Model(em.Product(s[:-1], s[1:])).explain()
+    assert "exact gradients" in crf().explain()
+    assert "PCD" in em.hopfield(200).explain()

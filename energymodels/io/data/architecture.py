@@ -14,12 +14,19 @@ __all__ = ["connect"]
 
 # Tables up to this many columns have an edge between every two.
 _NARROW = 32
+# So do tables with quantities up to this many values a row, if they have three rows for each value.
+# Their linear relations are then learned in closed form, which a hidden layer cannot match.
+_NARROW_WITH_QUANTITIES = 200
 
 
 def connect(visible: list[Group], n_rows: int, hidden: int | None) -> Model:
     """Hidden bits coupled to every column, and in a narrow table the columns to each other."""
     n_columns = sum(group.size for group in visible)
-    is_narrow = n_columns <= _NARROW
+    n_values = sum(group.size * len(group.slots("bias")) for group in visible)
+    is_narrow = n_columns <= _NARROW or (
+        any(group.kind == "gaussian" for group in visible)
+        and n_values <= min(_NARROW_WITH_QUANTITIES, n_rows / 3)
+    )
     if hidden is None:
         hidden = 8 if is_narrow else min(500, max(16, 2 * math.isqrt(n_rows)))
     pairs: list[tuple[Group, Group]] = []
