@@ -43,15 +43,16 @@ class Tabulation:
             ]
         )
         self._probed: Array | None = None
+        self._latest: tuple[Array, Array, Array | None] | None = None
 
     def form(self, theta: Array) -> Hashable:
         """The products that stand for the tables at these parameters, or None to look them up."""
-        energies = self._energies(theta)
-        if len(self._features) > _MOST_CELLS or not (np.abs(energies) <= LARGEST_AS_PRODUCTS).all():
+        energies, products = self._at(theta)
+        if products is None or not (np.abs(energies) <= LARGEST_AS_PRODUCTS).all():
             return None
         if self._probed is None:
             self._probed = self._probe(len(theta))
-        needed = np.flatnonzero(self._needed(energies) | self._probed)
+        needed = np.flatnonzero(_needed(energies, products) | self._probed)
         most = _MOST_PAIRS if len(self.groups) <= 2 else _MOST_PRODUCTS
         return tuple(needed.tolist()) if len(needed) <= most else None
 
@@ -71,15 +72,15 @@ class Tabulation:
 
     def values(self, theta: Array, form: Hashable) -> Array:
         """Each table's energies, or its products' coefficients."""
-        energies = self._energies(theta)
+        energies, products = self._at(theta)
         if not isinstance(form, tuple):
             return energies.ravel()
-        if np.isinf(energies).any() or np.delete(self._needed(energies), form).any():
+        if products is None or np.delete(_needed(energies, products), form).any():
             raise FormulaError(
                 f"{self.calls.formula.kind} takes another form at the parameters that it has "
                 "reached; start them nearer their final values, or make those that switch it Fixed"
             )
-        return self._transform(energies)[:, list(form)].ravel()
+        return products[:, list(form)].ravel()
 
     def gradient(self, theta: Array, form: Hashable, slopes: Array, wanted: Array) -> Array:
         """∂/∂θ of `values` summed with these slopes."""
@@ -89,6 +90,19 @@ class Tabulation:
             by_product[:, list(form)] = slopes
             slopes = self._transform(by_product, backwards=True)
         return self.calls.gradient(self._features, theta, slopes.T, wanted)
+
+    def _at(self, theta: Array) -> tuple[Array, Array | None]:
+        """The tables, and their products' coefficients if they can have any.
+
+        The latest are kept, since a step of training asks for them several times.
+        """
+        latest = self._latest
+        if latest is None or not np.array_equal(latest[0], theta):
+            energies = self._energies(theta)
+            expands = len(self._features) <= _MOST_CELLS and np.isfinite(energies).all()
+            products = self._transform(energies) if expands else None
+            latest = self._latest = theta.copy(), energies, products
+        return latest[1:]
 
     def _energies(self, theta: Array, strict: bool = True) -> Array:
         energies, violations = self.calls.energies(self._features, theta, strict)
@@ -108,14 +122,11 @@ class Tabulation:
 
     def _transform(self, tables: Array, backwards: bool = False) -> Array:
         """Cells as the coefficients of products, or the transpose of that map."""
-        result = tables.reshape(-1, *self._shape)
-        for _, matrix in self._bases:
-            result = np.tensordot(result, matrix, (1, int(backwards)))
+        result = tables
+        for _, matrix in self._bases:  # Each axis in turn is transformed, and moved to the end.
+            split = result.reshape(len(tables), len(matrix), tables.shape[1] // len(matrix))
+            result = split.swapaxes(1, 2) @ (matrix.T if backwards else matrix)
         return result.reshape(tables.shape)
-
-    def _needed(self, energies: Array) -> Array:
-        noise = _ROUNDING * np.abs(energies).max(axis=1, keepdims=True, initial=0)
-        return np.asarray((np.abs(self._transform(energies)) > noise).any(axis=0))
 
     def _probe(self, n_entries: int) -> Array:
         rng, needed = np.random.default_rng(0), np.zeros(len(self._features), bool)
@@ -123,5 +134,11 @@ class Tabulation:
             theta = size * rng.standard_normal(n_entries)
             for probe in (theta, np.abs(theta), -np.abs(theta), np.abs(theta[::-1])):
                 energies = self._energies(probe, strict=False)
-                needed |= self._needed(energies[(np.abs(energies) < 1e300).all(axis=1)])
+                finite = energies[(np.abs(energies) < 1e300).all(axis=1)]
+                needed |= _needed(finite, self._transform(finite))
         return needed
+
+
+def _needed(energies: Array, products: Array) -> Array:
+    noise = _ROUNDING * np.abs(energies).max(axis=1, keepdims=True, initial=0)
+    return np.asarray((np.abs(products) > noise).any(axis=0))

@@ -24,7 +24,7 @@ from .case import OURS
 from .datasets import MissingDataError
 from .measure import fresh_process, measure
 
-MODULES = spins, block_gibbs, training, terms, harmoniums, ais, exact, max_cut, plugins
+MODULES = spins, block_gibbs, training, terms, harmoniums, ais, exact, max_cut, plugins, potts
 CASES = {name: case for module in MODULES for name, case in module.CASES.items()}
 BUDGETS = startup.BUDGETS | growth.BUDGETS
 

@@ -11,6 +11,7 @@ from scipy import signal
 
 import energymodels as em
 import energymodels_terms as terms
+from energymodels.testing import check_term
 from tests.oracle import SEARCH
 
 
@@ -126,6 +127,11 @@ def test_energies_log_z_and_draws_follow_the_formula(case, seed):
     means = found.mean(axis=1)
     error = np.abs(means.mean(axis=0) - weights @ exact / weights.sum())
     assert (error < 6 * means.std(axis=0) / np.sqrt(len(means)) + 2e-3).all()
+
+
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_every_term_conforms(case):
+    check_term(case(np.random.default_rng(0))[0])
 
 
 def test_convolution_shares_its_filters():

@@ -58,6 +58,6 @@ def ripple(phase):
 )
 def test_planted_parameters_are_recovered(build, planted, start, rule):
     data = em.sample(build(*planted), 1, n_chains=4000, sampler=em.Gibbs(), seed=0).last
-    trained = em.fit(build(*start), data, rule=rule, epochs=15, seed=0).model
+    trained = em.fit(build(*start), data, rule=rule, epochs=8, seed=0).model
     found = [value for name, value in trained.parameters.items() if name not in trained.fixed]
     assert np.allclose(found, planted, rtol=0.08)
