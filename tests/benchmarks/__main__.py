@@ -14,6 +14,7 @@ from . import (
     harmoniums,
     max_cut,
     plugins,
+    potts,
     report,
     spins,
     startup,
