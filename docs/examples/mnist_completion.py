@@ -27,4 +27,5 @@ for name, is_missing in gaps.items():
     print(f"{name}: {ours:.1%} wrong in {seconds:.1f} CPU s; the commonest value has {plain:.1%}")
 
 noisy = (images > 0) ^ (rng.random(images.shape) < 0.1)
-print(f"With 10% of the pixels flipped, denoise leaves {np.mean(em.denoise(model, noisy) != images):.1%}")
+left = np.mean(em.denoise(model, noisy) != images)
+print(f"With 10% of the pixels flipped, denoise leaves {left:.1%}")

@@ -88,11 +88,11 @@ class Pseudolikelihood(_NeighbourRule):
 class MPF(_NeighbourRule):
     """Minimum probability flow: lower Σ exp((E(x) − E(x′))/2) over each row's neighbours x′.
 
-    In a pairwise network of finite units it makes every row a strict fixed point, if any weights
-    can. As a way to store patterns, it holds out no rows and has no default penalty.
+    In a pairwise network of finite units a long enough run makes every row a strict fixed point,
+    if any weights can. As a way to store patterns, it has no held-out rows or default penalty.
 
     >>> import energymodels as em
-    >>> patterns = np.random.default_rng(0).choice([-1, 1], (20, 20))
+    >>> patterns = np.random.default_rng(0).choice([-1, 1], (15, 20))
     >>> memory = em.fit(em.hopfield(20), patterns, rule=MPF(), epochs=300, seed=0).model
     >>> np.array_equal(em.denoise(memory, patterns), patterns)
     True

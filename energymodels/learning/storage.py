@@ -77,10 +77,10 @@ class Hebb(Rule):
 class Unlearning(ContrastRule):
     """Lower the energy of each pattern, and raise that of the valley that recall finds near it.
 
-    Recall starts from the pattern with a share of its units changed, drawn from 0 to `noise`, and
-    runs `n_sweeps` at zero temperature. Half of the time, a state between the pattern and the
-    valley is raised in its place. Learning stops once recall always comes back to the pattern. Any
-    graph will do, with hidden units or without.
+    Recall starts from the pattern with a share of its units changed: none half of the time, and
+    otherwise up to `noise`. It runs `n_sweeps` at zero temperature. Half of the time, a state
+    between the pattern and the valley is raised in its place. Learning stops once recall always
+    comes back to the pattern. Any graph will do, with hidden units or without.
 
     >>> import energymodels as em
     >>> patterns = np.random.default_rng(0).choice([-1, 1], (12, 30))

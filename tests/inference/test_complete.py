@@ -211,4 +211,6 @@ def test_counts_and_bounded_units_get_their_means():
     n, p = em.Count("n", most=10, bias=np.log(0.72 / 0.28)), em.Bounded("p", lower=2, upper=4)
     found = em.complete(em.Model(n, p), [[NAN, NAN]])
     assert np.allclose(found, [[7, 3]])
-    assert np.allclose(em.complete(em.Model(n, p), [[NAN, NAN]], output="probabilities"), [[7.2, 3]])
+    assert np.allclose(
+        em.complete(em.Model(n, p), [[NAN, NAN]], output="probabilities"), [[7.2, 3]]
+    )
