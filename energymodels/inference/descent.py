@@ -9,6 +9,7 @@ from scipy import sparse
 from energymodels.engine.chains import NO_OUTPUTS, Chains, chains_for
 from energymodels.engine.plan import plan_for
 from energymodels.exact.density import Density
+from energymodels.model.layout import Layout
 from energymodels.model.model import Model
 from energymodels.model.target import Target, read_features
 from energymodels.numerics.arrays import Array, aligned_zeros
@@ -22,6 +23,7 @@ __all__ = [
     "report",
     "solve_gaussians",
     "start_at",
+    "uniform_means",
 ]
 
 # float32 adds whole numbers of this size exactly, with room for their sums.
@@ -87,16 +89,21 @@ def cold_chains(
 def start_at(chains: Chains, start: Array, known: Array) -> None:
     """Put the chains at `start`. Units that it leaves out take their best states given the rest."""
     if np.isnan(start).any():
-        neutral = [
-            np.tile(g.statistics(np.zeros(1) if g.levels is None else g.levels).mean(0), g.size)
-            for g in chains.plan.layout.groups
-        ]
-        chains.write(np.concatenate(neutral)[None])
+        chains.write(uniform_means(chains.plan.layout)[None])
         chains.clamp(start)
         descend(chains)
         chains.clamp(known)
     else:
         chains.write(start)
+
+
+def uniform_means(layout: Layout) -> Array:
+    """The mean features of finite units that take each state equally often; 0 for the others."""
+    means = [
+        np.tile(g.statistics(np.zeros(1) if g.levels is None else g.levels).mean(0), g.size)
+        for g in layout.groups
+    ]
+    return np.concatenate(means)
 
 
 def finite_features(chains: Chains) -> Array | slice:

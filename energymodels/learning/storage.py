@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from energymodels.engine.backend import FreePhase, Minibatch
+from energymodels.inference.descent import uniform_means
 from energymodels.inference.memories import finite_visible_groups
 from energymodels.learning.averages import average
 from energymodels.learning.contrast import Contrast, ContrastRule
@@ -53,7 +54,7 @@ class Hebb(Rule):
     def solve(self, problem: Problem) -> Model:
         model, rows = problem.model, problem.rows
         polynomial, layout = model.polynomial, model.layout
-        centre = _uniform_means(model)
+        centre = uniform_means(layout)
         # A spin is (feature − centre)·gain.
         gain = np.where(layout.widths[layout.unit_of] == 1, 1 / (1 - centre), 1)
         (first, second), pairs = polynomial.monomials[2].T, polynomial.spans[2]
@@ -121,7 +122,7 @@ class _Valleys(Contrast):
         self._kept = np.zeros(self._changes.shape, bool)
         self._neutral = np.full(self.plan.n_positions, np.nan, np.float32)
         is_hidden = self.plan.layout.hidden[self.plan.layout.unit_of]
-        self._neutral[self.plan.position[is_hidden]] = _uniform_means(self.model)[is_hidden]
+        self._neutral[self.plan.position[is_hidden]] = uniform_means(self.plan.layout)[is_hidden]
 
     def run(self, part: int, tiles: slice, batch: Minibatch) -> None:
         rows, patterns = self.batch.rows(tiles), self.data.states(tiles)
@@ -156,15 +157,6 @@ class _Valleys(Contrast):
         self.batch.matrix[self.batch.rows(tiles)] = np.where(is_reset, self._neutral, states)
         self.batch.enter(tiles)
         self.batch.sweep(part, tiles, self._hidden, self._n_hidden_sweeps)
-
-
-def _uniform_means(model: Model) -> Array:
-    """The mean features of finite units that take each state equally often; 0 for the others."""
-    parts = (
-        np.tile(g.statistics(np.zeros(1) if g.levels is None else g.levels).mean(axis=0), g.size)
-        for g in model.layout.groups
-    )
-    return np.concatenate(list(parts))
 
 
 def _nearest_change(problem: Problem, wanted: Array) -> Array:

@@ -34,7 +34,7 @@ def draws(model, n_chains, sampler, **options):
 
 
 VERBS = {
-    "flips": draws(GLASS, 3, em.Metropolis()),
+    "flips": draws(GLASS, 5, em.Metropolis()),
     "tiles": draws(CUSTOM, 70, em.Gibbs(), given={"s": [1] + [None] * 39}),
     "means": draws(CUSTOM, 70, em.Gibbs(), keep_draws=False),
     "tempering": draws(CUSTOM, 3, em.Tempering()),
@@ -62,7 +62,7 @@ class Watched(Executor):
 
 @pytest.fixture(autouse=True)
 def small_tasks(monkeypatch):
-    monkeypatch.setattr(remote, "_LEAST_CYCLES", 5e4)
+    monkeypatch.setattr(remote, "_LEAST_CYCLES", 1.5e5)
     monkeypatch.setattr(remote, "_CYCLES_PER_BYTE", 0)
 
 
@@ -101,8 +101,8 @@ def test_any_executor_will_do_and_errors_come_back():
     broken = em.term(lambda total: np.sqrt(total), register=False)
     with ThreadPoolExecutor(2) as threads:
         assert np.array_equal(VERBS["tiles"](executor=threads), VERBS["tiles"]())
+        model = em.Model(broken(em.Sum(s)))
         with pytest.raises(em.FormulaError, match="is NaN"):
-            model = em.Model(broken(em.Sum(s)))
             em.sample(
                 model, n_chains=70, sampler=em.Gibbs(), init={"s": [1] * 40}, executor=threads
             )
