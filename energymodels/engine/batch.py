@@ -22,7 +22,7 @@ class Batch:
         plan = chains.plan
         self.chains = chains
         if matrix is None:
-            matrix = aligned_zeros((chains.n_tiles * chains.lanes, plan.n_positions))
+            matrix = self.put(aligned_zeros((chains.n_tiles * chains.lanes, plan.n_positions)))
         self.matrix = matrix
         report = matrix if chains.lanes == 1 else aligned_zeros(chains.tiles.state.shape)
         self._outputs = NO_OUTPUTS._replace(report=report)

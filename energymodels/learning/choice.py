@@ -1,5 +1,6 @@
 """The rule that `fit` derives from a graph."""
 
+from energymodels.engine.placement import placement
 from energymodels.learning.exact_gradient import ExactGradient, update_seconds
 from energymodels.learning.maximisation import Maximisation, suits_maximisation
 from energymodels.learning.natural import NaturalPCD, suits_natural_gradient
@@ -27,15 +28,16 @@ def default_rule(model: Model, rows: Rows | None = None, sets_rate: bool = True)
     """
     if isinstance(model, Directed):
         return UpDown() if model.top else ReweightedWakeSleep()
-    if suits_maximisation(model, rows):
+    on_cpu = not placement().device
+    if on_cpu and suits_maximisation(model, rows):
         return Maximisation()
-    if not model.layout.hidden.any():
+    if on_cpu and not model.layout.hidden.any():
         rule = ExactGradient()
         size = rule.batch_size(rows.n_rows if rows else _TYPICAL_ROWS)
         if update_seconds(model, rows, size) <= (
             _MOST_CONDITIONAL_SECONDS if model.inputs else _MOST_EXACT_SECONDS
         ):
             return rule
-    if sets_rate and suits_natural_gradient(model):
+    if on_cpu and sets_rate and suits_natural_gradient(model):
         return NaturalPCD(4)
     return PCD(4)

@@ -8,6 +8,7 @@ import numpy as np
 
 from energymodels.engine.backend import Backend, Training
 from energymodels.engine.cpu_backend import CpuBackend
+from energymodels.engine.placement import placed, placement, require_cpu
 from energymodels.learning.checkpoint import Checkpoint
 from energymodels.learning.choice import default_rule
 from energymodels.learning.feed import Subset, as_weights
@@ -30,6 +31,7 @@ from energymodels.numerics.streams import Seed, generator
 __all__ = ["fit"]
 
 
+@placed
 def fit(
     model: Model,
     data: Any = None,
@@ -50,6 +52,7 @@ def fit(
     checkpoint_seconds: float = 30.0,
     progress: bool | None = None,
     backend: Callable[[Training, np.random.Generator], Backend] = CpuBackend,
+    device: str = "cpu",
     seed: Seed = None,
 ) -> Fit:
     """Raise the mean log-likelihood of `data`, less weight_decay·ΣW²/2 and l1·Σ|W|.
@@ -70,6 +73,8 @@ def fit(
     returning True. `checkpoint` is the path of a file that is written every `checkpoint_seconds`;
     the same call resumes from it. Ctrl-C returns the fit so far, with a warning.
 
+    `device="cuda"` runs `PCD` or `CD` on a GPU.
+
     >>> import energymodels as em
     >>> data = [[1, 1, 0, 0], [0, 0, 1, 1]] * 100
     >>> trained = em.fit(em.rbm(4, 2), data, seed=0).model
@@ -84,6 +89,7 @@ def fit(
     if not isinstance(optimizer, SGD | Adam | None):
         raise TypeError(f"optimizer is {optimizer!r}; expected em.Adam(rate) or em.SGD(rate)")
     rule = _checked_rule(rule, model, rows, optimizer is None)
+    backend = _placed_backend(backend, rule)
     request = Request(
         problem=_problem(model, rows, weights, frozen, rule, batch_size)._replace(backend=backend),
         validation=None if validation is None else as_rows("validation", validation, model),
@@ -124,6 +130,19 @@ def _train(
     if saved:
         loop.restore(*saved)
     return loop.run(progress)
+
+
+def _placed_backend(
+    backend: Callable[[Training, np.random.Generator], Backend], rule: Rule
+) -> Callable[[Training, np.random.Generator], Backend]:
+    if not rule.runs_on_devices:
+        require_cpu(f"the rule {rule!r}", "train an undirected model with em.PCD(k) or em.CD(k)")
+    if not (device := placement().device):
+        return backend
+    if backend not in (CpuBackend, device.backend):
+        raise ValueError(f"device is {device.name!r}, which has its own backend=; pass only one")
+    own: Callable[[Training, np.random.Generator], Backend] = device.backend
+    return own
 
 
 def _checked_rule(rule: Any, model: Model, rows: Rows, sets_rate: bool) -> Rule:

@@ -57,6 +57,11 @@ class Rule(abc.ABC):
     @abc.abstractmethod
     def learner(self, problem: Problem, rng: np.random.Generator) -> Learner: ...
 
+    @property
+    def runs_on_devices(self) -> bool:
+        """Whether its steps all go through `problem.backend`, so that `device=` can move them."""
+        return False
+
     def describe(self, model: Model) -> str:
         return repr(self)
 

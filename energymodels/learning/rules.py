@@ -62,6 +62,11 @@ class ChainRule(Rule):
         )
         return _ChainLearner(problem.backend(training, rng), redraw)
 
+    @property
+    def runs_on_devices(self) -> bool:
+        """A rule that makes its own learner may put another backend in the device's place."""
+        return type(self).learner is ChainRule.learner
+
     def phases(self, problem: Problem) -> Phases:
         model, rows = problem.model, problem.rows
         free = self.free_phases(problem)

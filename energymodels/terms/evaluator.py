@@ -13,7 +13,7 @@ from numba.core import errors
 
 from energymodels.terms._call_kernels import SIGNATURE, split_energy, split_violation
 
-__all__ = ["FormulaError", "Operand", "compile_evaluator", "short_error"]
+__all__ = ["FormulaError", "Operand", "compile_evaluator"]
 
 _LOOP = """
 def evaluate(rows, bounds, out, count):
@@ -56,11 +56,11 @@ def compile_evaluator(
     try:
         compiled.compile(tuple(operand.numba_type for operand in operands))
     except (errors.NumbaError, errors.UnsupportedBytecodeError) as error:
-        raise short_error(function, str(error)) from None
+        raise _short_error(function, str(error)) from None
     returned = compiled.nopython_signatures[0].return_type
     if not isinstance(returned, types.Integer | types.Float | types.Boolean):
         found = f"it returns {returned}; expected one real number, on every path"
-        raise short_error(function, found)
+        raise _short_error(function, found)
     source = _source(operands, "not " * (is_constraint and isinstance(returned, types.Boolean)))
     split = split_violation if is_constraint else split_energy
     namespace = {"function": compiled, "split": split, "np": np, "__name__": __name__}
@@ -89,7 +89,7 @@ def _source(operands: Sequence[Operand], negation: str) -> str:
     )
 
 
-def short_error(function: Callable[..., Any], message: str) -> FormulaError:
+def _short_error(function: Callable[..., Any], message: str) -> FormulaError:
     """numba's pages of message, cut to the cause and the user's line."""
     code, message = function.__code__, re.sub(r"\x1b\[[\d;]*m", "", message)
     name = re.escape(re.split(r"[/\\]", code.co_filename)[-1])
