@@ -33,6 +33,17 @@ def test_sweeps_keep_the_exact_distribution(case):
         on_gpu(assert_invariant, case, sampler)
 
 
+@settings(SEARCH, max_examples=12)
+@given(
+    cases(
+        kinds=["spin", "categorical", "gaussian", "count", "rectified", "bounded"],
+        terms=["coupling", "function", "sum", "constraint"],
+    )
+)
+def test_sweeps_keep_it_with_functions_and_further_kinds(case):
+    on_gpu(assert_invariant, case, em.Gibbs())
+
+
 def test_a_slightly_wrong_temperature_is_caught():
     with pytest.raises(AssertionError, match="the frequencies are wrong"):
         on_gpu(assert_invariant, SPINS, em.Gibbs(), beta_error=0.15)
