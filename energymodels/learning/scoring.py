@@ -20,7 +20,8 @@ __all__ = ["cycles_per_chain", "quick_log_likelihood", "quick_log_z"]
 _SHARED, _OWN = (64, 200), (2, 20)
 # What it costs to plan an exact sum over one more set of units.
 _PLANNING_SECONDS = 2e-3
-_N_STARTS = 128
+# The data's modes are weighed from this many rows. That estimate can be this high by luck.
+_N_STARTS, _LUCK = 128, 2.0
 
 
 def quick_log_likelihood(
@@ -50,10 +51,8 @@ def quick_log_likelihood(
     whole = Target.of(model)
     shared = quick_log_z(whole, seconds, rng)[0]
     if not _exact_solver(whole, seconds):
-        shared = max(
-            shared,
-            draws_near(whole, rows.features(rng.choice(rows.n_rows, _N_STARTS), rng), rng).log_z,
-        )
+        near = draws_near(whole, rows.features(rng.choice(rows.n_rows, _N_STARTS), rng), rng)
+        shared = max(shared, near.log_z - _LUCK)
     return np.asarray(np.concatenate(parts) - shared)
 
 

@@ -36,6 +36,8 @@ _FEWEST_UPDATES = 1600
 _TRIAL_SHARE = 1 / 16
 # The steps by which the rate and the penalties are searched, and the most of them in a row.
 _RATE_STEP, _PENALTY_STEP, _MOST_STEPS = 4.0, 3.0, 6
+# Scores are noisy and longer runs seldom hurt, so one must lose by this many margins to be dropped.
+_DOUBT = 6
 
 
 class Round(NamedTuple):
@@ -63,7 +65,7 @@ def one_round(only: Round) -> Rounds:
 
 
 class Search:
-    """Short trials pick the settings. The best is then trained on for as long as that helps."""
+    """Short trials pick the settings. The best is then trained on until that hurts."""
 
     def __init__(self, first: Round, problem: Problem, open_choices: set[str]) -> None:
         """`first` has the updates of the whole search. `open_choices` names fields of a round."""
@@ -91,11 +93,11 @@ class Search:
         penalties = {name: getattr(best, name) * share for name in self._open - {"rate"}}
         score = yield best._replace(n_updates=length, origin="best", is_trial=False, **penalties)
         # It has now seen the held-out rows, so a worse score on them means that it went wrong.
-        return "last" if score >= self._score - 10 * self._margin else "best"
+        return "last" if score >= self._score - 2 * _DOUBT * self._margin else "best"
 
-    def _try(self, trial: Round) -> Generator[Round, float, bool]:
+    def _try(self, trial: Round, margins: float = 1) -> Generator[Round, float, bool]:
         self._left -= trial.n_updates
-        to_beat = self._score + self._margin
+        to_beat = self._score + margins * self._margin
         score = yield trial._replace(to_beat=to_beat)
         if score > to_beat:
             self._best, self._score = trial, score
@@ -124,18 +126,18 @@ class Search:
                 return
 
     def _lengthen(self, reserve: int) -> Generator[Round, float, int]:
-        """Double the length while that helps. Returns the length for a last round."""
+        """Double the length until that hurts or the updates run out. Returns the length for a last round."""
         length = self._best.n_updates
         while True:
             longer = self._best._replace(n_updates=(length := 2 * length), origin="best")
-            helped = yield from self._try(longer)
+            helped = yield from self._try(longer, -_DOUBT)
             if not helped and "weight_decay" in self._open:
                 # A longer run fits more of the noise, which a stronger penalty may cure.
                 decay = longer.weight_decay * _PENALTY_STEP**0.5
-                helped = yield from self._try(longer._replace(weight_decay=decay))
+                helped = yield from self._try(longer._replace(weight_decay=decay), -_DOUBT)
             if not helped:
                 return length // 2
-            if self._left < (2 + reserve) * length:
+            if self._left < (1 + reserve) * length:
                 return max(length, min(self._left, 2 * length))
 
 

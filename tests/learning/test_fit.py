@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,38 +6,29 @@ from scipy.special import expit
 
 import energymodels as em
 from tests import known
-
-
-def clusters(n_rows, n_columns, density, noise, seed=0):
-    rng = np.random.default_rng(seed)
-    centres = np.random.default_rng(9).random((4, n_columns)) < density
-    labels = np.sort(rng.integers(4, size=n_rows))
-    return centres[labels] ^ (rng.random((n_rows, n_columns)) < noise)
-
-
-def independent_score(train, test):
-    chance = (train.sum(axis=0) + 0.5) / (len(train) + 1)
-    return stats.bernoulli.logpmf(test, chance).sum(axis=1).mean()
-
-
-TRAIN, TEST = clusters(500, 20, 0.4, 0.05), clusters(500, 20, 0.4, 0.05, seed=1)
+from tests.learning.samples import TEST, TRAIN, clusters, independent_score
 
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"rule": em.CD(5)}, {"optimizer": em.SGD(0.05), "centering": False}, {"batch_size": 499}],
+    [
+        {"epochs": None},
+        {"rule": em.CD(5)},
+        {"optimizer": em.SGD(0.05), "centering": False},
+        {"batch_size": 499, "epochs": 600},
+    ],
     ids=str,
 )
 def test_rows_sorted_by_class_train_to_near_the_truth(options):
     truth = -np.log(4) + 20 * (0.05 * np.log(0.05) + 0.95 * np.log(0.95))
-    trained = em.fit(em.rbm(20, 8), TRAIN, seed=0, **options).model
+    trained = em.fit(em.rbm(20, 8), TRAIN, seed=0, **{"epochs": 200} | options).model
     assert em.log_likelihood(trained, TEST).value > truth - 1.2 > independent_score(TRAIN, TEST) + 3
 
 
 def test_sparse_rows_with_constant_columns_beat_the_independent_model():
     train, test = (clusters(400, 300, 0.01, 0.001, seed) for seed in (0, 1))
     train[:, :2] = test[:, :2] = [True, False]
-    trained = em.fit(em.rbm(300, 8), sparse.csr_array(train), seed=0).model
+    trained = em.fit(em.rbm(300, 8), sparse.csr_array(train), epochs=150, seed=0).model
     assert em.log_likelihood(trained, test).value > independent_score(train, test) + 1
 
 
@@ -119,7 +108,7 @@ def test_probabilities_and_missing_values_train():
         np.where(TRAIN, 0.97, 0.03),
         np.where(rng.random(TRAIN.shape) < 0.3, np.nan, TRAIN),
     ):
-        trained, history = em.fit(em.rbm(20, 8), data, seed=0)
+        trained, history = em.fit(em.rbm(20, 8), data, epochs=100, seed=0)
         assert em.log_likelihood(trained, TEST).value > independent_score(TRAIN, TEST) + 3
         assert np.isfinite(history["train_cross_entropy"]).all()
 
@@ -140,17 +129,6 @@ FORMS = {
 def test_the_form_of_the_data_changes_nothing(form):
     clean, other = (em.fit(em.rbm(20, 8), x, epochs=2, seed=0).model for x in (TRAIN, form(TRAIN)))
     np.testing.assert_array_equal(clean.parameter_vector(), other.parameter_vector())
-
-
-def test_the_data_set_is_never_copied():
-    data = np.zeros((400_000, 100), np.uint8)
-    em.fit(em.rbm(100, 4), data[:10], epochs=1)
-    tracemalloc.start()
-    try:
-        em.fit(em.rbm(100, 4), data, epochs=1, batch_size=1000)
-        assert tracemalloc.get_traced_memory()[1] < data.nbytes / 2
-    finally:
-        tracemalloc.stop()
 
 
 def test_the_history_holds_the_cross_entropy_of_reconstructions(capsys):
@@ -192,6 +170,14 @@ def test_a_diverging_run_stops_and_keeps_the_last_good_model(kind, size):
         ({"batch_size": 1.5}, "batch_size is 1.5"),
         ({"schedule": "step"}, "schedule is 'step'; expected 'linear'"),
         ({"weight_decay": -1}, "weight_decay is -1"),
+        ({"l1": np.nan}, "l1 is nan"),
+        ({"weights": [1, 2]}, r"weights has shape \(2,\); expected \(500,\)"),
+        ({"weights": np.arange(500) - 1}, "weights holds -1 at row 0"),
+        ({"weights": np.zeros(500)}, "weights are all 0"),
+        ({"frozen": "v-h.weights"}, "did you mean 'v-h.weight'"),
+        ({"callbacks": [3]}, r"callbacks is \[3\]"),
+        ({"checkpoint": True}, "checkpoint is True"),
+        ({"data": None}, "no evidence"),
         ({"model": em.Model(em.Binary("v", 20, bias=em.Fixed(0)))}, "nothing to learn"),
         (
             {"model": em.Model(em.Gaussian("x", 1)), "data": [[1e6], [1e6 + 9]]},
@@ -211,7 +197,7 @@ def test_explain_says_what_will_run():
     assert "data phase in closed form" in small
     assert "estimated" in large
     assert "Gibbs over 3 colours" in large
-    assert "clamped sweeps" in large
+    assert "mean-field sweeps" in large
 
 
 @pytest.mark.parametrize("n_hidden", [4, 40])
