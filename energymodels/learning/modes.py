@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
 
 from energymodels.exact.density import Density
 from energymodels.model.target import Target
@@ -25,7 +24,7 @@ class Weighted(NamedTuple):
 
     @property
     def log_z(self) -> float:
-        return float(logsumexp(self.log_weights) - np.log(len(self.log_weights)))
+        return float(np.logaddexp.reduce(self.log_weights) - np.log(len(self.log_weights)))
 
     def resampled(self, count: int, rng: np.random.Generator) -> Array:
         if not np.isfinite(self.log_z):
@@ -41,6 +40,8 @@ def draws_near(target: Target, rows: Array, rng: np.random.Generator) -> Weighte
     The deeper and farther apart the modes are, the better this does, and the worse annealing does.
     Either one falls short of Z when it fails, so the one with the greater estimate is the better.
     """
+    from scipy.special import logsumexp
+
     model, layout = target.model, target.model.layout
     if model.polynomial.functions:  # They have no mean field.
         return Weighted(rows[:1], np.array([-np.inf]))

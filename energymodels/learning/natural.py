@@ -7,7 +7,7 @@ for Adam to follow. Dividing the gradient by the Fisher matrix makes that ridge 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from energymodels.engine.backend import Step, Training
 from energymodels.engine.cpu_backend import CpuBackend
@@ -114,6 +114,8 @@ class _NaturalBackend(CpuBackend):
         self._fisher, self._count = np.zeros((len(self._moving),) * 2), np.zeros((), np.int64)
 
     def update(self, step: Step) -> bool:
+        from scipy import linalg
+
         statistics, shares = self._row_statistics()
         if not np.isfinite(statistics).all():
             return False

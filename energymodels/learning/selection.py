@@ -126,7 +126,7 @@ class Search:
                 return
 
     def _lengthen(self, reserve: int) -> Generator[Round, float, int]:
-        """Double the length until that hurts or the updates run out. Returns the length for a last round."""
+        """Double the length until that hurts or the updates run out; return a last round's."""
         length = self._best.n_updates
         while True:
             longer = self._best._replace(n_updates=(length := 2 * length), origin="best")

@@ -8,7 +8,6 @@ import copy
 import itertools
 from typing import Any
 
-import networkx
 import numpy as np
 
 from energymodels.learning.feed import count_batches
@@ -40,6 +39,8 @@ def is_deep(model: Model) -> bool:
 
 def stacked(problem: Problem, prepared: Problem, rng: np.random.Generator) -> Model:
     """The `prepared` model with pretrained weights, if all of `problem`'s are unset and its own."""
+    import networkx
+
     from energymodels.learning.fit import fit
 
     model, rows = problem.model, problem.rows
