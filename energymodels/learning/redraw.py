@@ -30,7 +30,7 @@ _LEAST_MEMORY, _LEAST_STRAYING, _SLOWEST_FADING = 0.1, 0.25, 0.8
 # Redrawing may cost this many times what the updates do. Each costs this many seconds at least.
 _ALLOWANCE, _OVERHEAD = 1.0, 0.003
 _ANNEALING_STEPS = 200
-# The cap on a step's KL divergence, in nats, at the start of a run and at its end.
+# The cap on a step's KL divergence, in nats, when the chains lock and at the end of the run.
 _FIRST_CAP, _LAST_CAP = 30.0, 1e-4
 
 
@@ -57,8 +57,8 @@ class Redraw:
         self._spread = np.where(is_real[self._watched] & (spread > 0), spread, 1)
         self._look_every = min(_LOOK_EVERY, max(n_updates // 128, 2))
         self._looks: deque[Array] = deque(maxlen=_N_LOOKS)
-        # The updates so far, and between redraws: 0 while the chains mix.
-        self._count = self._interval = 0
+        # The updates so far, before the chains locked, and between redraws: 0 while they mix.
+        self._count = self._mixed = self._interval = 0
         self._is_exact, self._factor = False, 1.0
 
     def update(self, device: Backend, step: Step) -> bool:
@@ -71,11 +71,13 @@ class Redraw:
         if not device.update(step._replace(rate=step.rate * self._factor)):
             return False
         if is_measured:
-            cap = _FIRST_CAP * (_LAST_CAP / _FIRST_CAP) ** (self._count / self._n_updates)
+            done = (self._count - self._mixed) / max(self._n_updates - self._mixed, 1)
+            cap = _FIRST_CAP * (_LAST_CAP / _FIRST_CAP) ** done
             # KL grows as the square of the rate; go half of the way, since it is noisy.
             ratio = (cap / max(device.divergence(), cap / 4)) ** 0.25
             self._factor = min(self._factor * ratio, 1.0)
         if is_due and not self._interval and self._is_locked(device.chains()):
+            self._mixed = self._count
             self._choose_method()
         if is_due and self._interval:
             device.restart(self._draws(Target.of(usable_model(self._model, device.parameters()))))
@@ -83,13 +85,13 @@ class Redraw:
 
     def state(self) -> dict[str, Array]:
         return {
-            "redraw.counts": np.array([self._count, self._interval, self._is_exact]),
+            "redraw.counts": np.array([self._count, self._mixed, self._interval, self._is_exact]),
             "redraw.factor": np.array(self._factor),
             "redraw.looks": np.array(self._looks),
         }
 
     def restore(self, state: Mapping[str, Array]) -> None:
-        self._count, self._interval, self._is_exact = state["redraw.counts"].tolist()
+        self._count, self._mixed, self._interval, self._is_exact = state["redraw.counts"].tolist()
         self._factor = float(state["redraw.factor"])
         self._looks.extend(state["redraw.looks"])
 

@@ -37,7 +37,7 @@ _TRIAL_SHARE = 1 / 16
 # The steps by which the rate and the penalties are searched, and the most of them in a row.
 _RATE_STEP, _PENALTY_STEP, _MOST_STEPS = 4.0, 3.0, 6
 # Scores are noisy and longer runs seldom hurt, so one must lose by this many margins to be dropped.
-_DOUBT = 6
+_DOUBT = 1.5
 
 
 class Round(NamedTuple):
@@ -73,7 +73,7 @@ class Search:
         self._best = first._replace(n_updates=int(first.n_updates * _TRIAL_SHARE), is_trial=True)
         self._score = -math.inf
         # A gain smaller than this, in nats per row, is not worth a change.
-        self._margin = 1e-3 + 1e-4 * sum(group.size for group in problem.rows.visible)
+        self._margin = 3e-3 + 4e-4 * sum(group.size for group in problem.rows.visible)
 
     def rounds(self, n_observations: float) -> Rounds:
         """If the trials' rows are fewer than `n_observations`, a last round trains on all."""
@@ -95,7 +95,7 @@ class Search:
         # It has now seen the held-out rows, so a worse score on them means that it went wrong.
         return "last" if score >= self._score - 2 * _DOUBT * self._margin else "best"
 
-    def _try(self, trial: Round, margins: float = 1) -> Generator[Round, float, bool]:
+    def _try(self, trial: Round, margins: float = 1.0) -> Generator[Round, float, bool]:
         self._left -= trial.n_updates
         to_beat = self._score + margins * self._margin
         score = yield trial._replace(to_beat=to_beat)
@@ -131,10 +131,11 @@ class Search:
         while True:
             longer = self._best._replace(n_updates=(length := 2 * length), origin="best")
             helped = yield from self._try(longer, -_DOUBT)
-            if not helped and "weight_decay" in self._open:
-                # A longer run fits more of the noise, which a stronger penalty may cure.
-                decay = longer.weight_decay * _PENALTY_STEP**0.5
-                helped = yield from self._try(longer._replace(weight_decay=decay), -_DOUBT)
+            # A longer run fits more of the noise, but also gives the penalty longer to act.
+            for power in (0.5, -0.5) if "weight_decay" in self._open else ():
+                if not helped and self._left > reserve * length:
+                    decay = longer.weight_decay * _PENALTY_STEP**power
+                    helped = yield from self._try(longer._replace(weight_decay=decay), -_DOUBT)
             if not helped:
                 return length // 2
             if self._left < (1 + reserve) * length:

@@ -95,6 +95,15 @@ RUNS = {
 }
 
 
+@pytest.fixture
+def _terminal():
+    """A background job ignores Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("_terminal")
 @pytest.mark.parametrize(("model", "data", "options"), RUNS.values(), ids=RUNS)
 def test_ctrl_c_returns_the_model_and_the_run_resumes_identically(model, data, options, tmp_path):
     calls, limit = [], [np.inf]
@@ -107,14 +116,13 @@ def test_ctrl_c_returns_the_model_and_the_run_resumes_identically(model, data, o
 
     options = options | {"schedule": schedule, "seed": 0}
     whole = em.fit(model, data, **options)
-    limit[0], path, n_breaks = 8 + len(calls) // 3, tmp_path / "run", 0
-    while n_breaks < 2:
+    limit[0], path = 8 + len(calls) // 3, tmp_path / "run"
+    for _ in range(2):
         calls.clear()
         with pytest.warns(UserWarning, match="interrupted.*resumes from"):
             part = em.fit(model, data, checkpoint=path, **options)
         assert part.interrupted
         assert not part.model.unset
-        n_breaks += 1
     limit[0] = np.inf
     with em.threads(1):
         same(em.fit(model, data, checkpoint=path, **options), whole)

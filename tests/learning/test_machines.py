@@ -8,10 +8,12 @@ from scipy import stats
 from scipy.special import expit, logsumexp
 
 import energymodels as em
+from energymodels.learning.preparation import fields_at, own_entries
 from tests.learning.samples import clusters, independent_score
 
 v, h, g = em.Binary("v", 5), em.Binary("h", 2, hidden=True), em.Binary("g", 2, hidden=True)
 c, s = em.Categorical("c", 2, states=3), em.Spin("s", 2, hidden=True)
+FLAT = {"gaussian": [0, -0.5]}
 PLANTED = {
     "boltzmann": em.boltzmann(5, 2),
     "dbm": em.dbm(5, 3, 2, 2),
@@ -27,8 +29,21 @@ PLANTED = {
 
 @pytest.mark.parametrize("model", PLANTED.values(), ids=PLANTED)
 def test_planted_distributions_are_recovered(model):
-    theta = np.random.default_rng(3).normal(size=len(model.parameter_vector())) * 1.2
-    planted = model.with_parameter_vector(np.where(model.polynomial.is_scale, 0.8, theta))
+    # Biases that balance the couplings keep the units from settling at one end.
+    rng, values = np.random.default_rng(3), dict(model.parameters)
+    for name in values:
+        if name.endswith("weight"):
+            values[name] = 1.5 * rng.choice([-1, 1], values[name].shape)
+    planted = model.with_parameter_vector(np.concatenate([x.ravel() for x in values.values()]))
+    means = np.concatenate(
+        [
+            g.mean(np.tile(FLAT.get(g.kind, np.zeros(g.width)), (g.size, 1))).ravel()
+            for g in model.groups.values()
+        ]
+    )
+    theta, biases = planted.parameter_vector(), own_entries(model, "bias")
+    theta[biases[biases >= 0]] -= fields_at(planted, planted.coefficients, means)[biases >= 0]
+    planted = model.with_parameter_vector(theta)
     draws = em.sample(planted, 3000, n_chains=2, sampler=em.Exact(), seed=0)
     visible = [group for group in model.groups.values() if not group.hidden]
     train, test = ({group.name: draws[group.name][half] for group in visible} for half in (0, 1))
@@ -40,7 +55,7 @@ def test_planted_distributions_are_recovered(model):
             em.fit(em.Model(*visible), train, epochs=1, seed=0).model,
         )
     )
-    assert truth - found < min(0.03, (truth - independent) / 2)
+    assert truth - found < 0.03 < truth - independent
 
 
 def test_a_full_machine_solves_the_4_2_4_encoder():

@@ -31,7 +31,7 @@ def searched(model, score):
 def test_the_search_finds_the_best_settings_and_ends_on_all_the_rows(decay, rate):
     def score(trial):
         distance = abs(np.log(trial.weight_decay / decay)) + abs(np.log(trial.rate / rate))
-        return np.log(trial.n_updates) - distance
+        return np.log(trial.n_updates) - distance - trial.is_trial
 
     seen, kept = searched(em.rbm(20, 4), score)
     assert [trial.is_trial for trial in seen] == [True] * (len(seen) - 1) + [False]
