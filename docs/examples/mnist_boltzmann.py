@@ -14,7 +14,10 @@ import energymodels as em
 # The settings were chosen on the validation set.
 MACHINES = {
     "rbm16": (em.rbm(784, 16), {"epochs": 50}),
-    "rbm500": (em.rbm(784, 500), {"epochs": 130, "rule": em.PCD(8), "weight_decay": 2.5e-4}),
+    "rbm500": (
+        em.rbm(784, 500),
+        {"epochs": 120, "rule": em.PCD(8, redraw=False), "weight_decay": 2.5e-4},
+    ),
     "dbm": (
         em.dbm(784, 500, 1000),
         {"epochs": 80, "optimizer": em.Adam(0.003), "weight_decay": 1e-4},

@@ -25,8 +25,9 @@ __all__ = ["Redraw"]
 
 # The chains are looked at after this many updates at most, and compared with this many looks.
 _LOOK_EVERY, _N_LOOKS = 16, 8
-# They are locked if they remember this much of the oldest look, and nearly as much as the latest.
-_LEAST_MEMORY, _LEAST_STRAYING, _SLOWEST_FADING = 0.1, 0.25, 0.8
+# They are locked if they remember this share of the oldest look, and that share of what they do of
+# the latest: a little that hardly fades, or much that fades slowly.
+_LITTLE, _MUCH = (0.1, 0.8), (0.25, 0.6)
 # Redrawing may cost this many times what the updates do. Each costs this many seconds at least.
 _ALLOWANCE, _OVERHEAD = 1.0, 0.003
 _ANNEALING_STEPS = 200
@@ -111,12 +112,12 @@ class Redraw:
         if len(self._looks) < _N_LOOKS:
             return False
 
-        def persists(now: Array, least: float) -> bool:
+        def persists(now: Array, *signs: tuple[float, float]) -> bool:
             oldest, latest, own = ((now * self._looks[index]).sum() for index in (0, -2, -1))
-            return bool(oldest > max(least * own, _SLOWEST_FADING * latest))
+            return any(oldest > max(least * own, fading * latest) for least, fading in signs)
 
         # Each chain keeps to its own mode, or all of them keep away from the data.
-        return persists(now - now.mean(axis=0), _LEAST_MEMORY) or persists(now, _LEAST_STRAYING)
+        return persists(now - now.mean(axis=0), _LITTLE, _MUCH) or persists(now, _MUCH)
 
     def _choose_method(self) -> None:
         solver = Solver(Target.of(self._model))

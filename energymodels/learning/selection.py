@@ -36,6 +36,7 @@ _FEWEST_UPDATES = 1600
 _TRIAL_SHARE = 1 / 16
 # The steps by which the rate and the penalties are searched, and the most of them in a row.
 _RATE_STEP, _PENALTY_STEP, _MOST_STEPS = 4.0, 3.0, 6
+_LEAP = 100.0
 # Scores are noisy and longer runs seldom hurt, so one must lose by this many margins to be dropped.
 _DOUBT = 1.5
 
@@ -71,7 +72,7 @@ class Search:
         """`first` has the updates of the whole search. `open_choices` names fields of a round."""
         self._left, self._open, self._problem = first.n_updates, open_choices, problem
         self._best = first._replace(n_updates=int(first.n_updates * _TRIAL_SHARE), is_trial=True)
-        self._score = -math.inf
+        self._score, self._worst = -math.inf, math.inf
         # A gain smaller than this, in nats per row, is not worth a change.
         self._margin = 3e-3 + 4e-4 * sum(group.size for group in problem.rows.visible)
 
@@ -83,6 +84,10 @@ class Search:
             yield from self._walk("rate", 1 / _RATE_STEP)
         if "weight_decay" in self._open:
             yield from self._bracket("weight_decay")
+            if self._score - self._worst < self._margin:
+                # Nothing has mattered, so the decay may be holding every weight at 0.
+                weak, length = self._best.weight_decay / _LEAP, 2 * self._best.n_updates
+                yield from self._try(self._best._replace(n_updates=length, weight_decay=weak))
         # From small weights, L1 would silence hidden units before they had learned anything.
         if "l1" in self._open and not self._problem.model.layout.hidden.any():
             yield from self._try_sparsity()
@@ -99,6 +104,7 @@ class Search:
         self._left -= trial.n_updates
         to_beat = self._score + margins * self._margin
         score = yield trial._replace(to_beat=to_beat)
+        self._worst = min(self._worst, score)
         if score > to_beat:
             self._best, self._score = trial, score
         return score > to_beat

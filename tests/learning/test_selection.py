@@ -46,6 +46,11 @@ def test_the_search_stops_when_longer_is_worse_and_drops_a_last_round_that_went_
     assert (seen[-1].n_updates, kept) == (seen[0].n_updates, "best")
 
 
+def test_the_search_leaps_off_a_plateau():
+    seen, _ = searched(em.rbm(20, 4), lambda trial: float(trial.weight_decay < 5e-4))
+    assert seen[-1].weight_decay < 5e-4
+
+
 def test_sparsity_is_tried_only_without_hidden_units():
     for model, is_sparse in [(em.rbm(20, 4), False), (em.rbm(20, 4).without("h"), True)]:
         seen, _ = searched(model, lambda trial: -abs(trial.l1 - 0.02) * 100)
