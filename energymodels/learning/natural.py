@@ -149,8 +149,8 @@ class _NaturalBackend(CpuBackend):
     def parameters(self) -> Array:
         return self._theta.copy()
 
-    def state(self) -> dict[str, Array]:
-        return super().state() | {
+    def _arrays(self) -> dict[str, Array]:
+        return super()._arrays() | {
             "theta": self._theta,
             "fisher": self._fisher,
             "count": self._count,

@@ -81,9 +81,13 @@ class Run:
             "counts": [self.done, self._begun, self.checked, self.n_retreats],
             "rng": self._rng.bit_generator.state,
         }
-        return facts, self._learner.state() | {"good": self.model.parameter_vector()}
+        models = {"good": self.model, "begun": self._first_model}
+        return facts, self._learner.state() | {k: m.parameter_vector() for k, m in models.items()}
 
     def restore(self, facts: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+        if facts["counts"][-1]:  # After a retreat, the learner was made for another model.
+            self.model = self.problem.model.with_parameter_vector(arrays["begun"])
+            self._begin()
         self.done, self._begun, self.checked, self.n_retreats = facts["counts"]
         self.model = self.problem.model.with_parameter_vector(arrays["good"])
         self._learner.restore(arrays)
@@ -91,5 +95,6 @@ class Run:
 
     def _begin(self) -> None:
         self.done = self._begun = self.checked
+        self._first_model = self.model
         self._rng = np.random.default_rng(np.random.SeedSequence(self._seed).spawn(1)[0])
         self._learner = self._rule.learner(self.problem._replace(model=self.model), self._rng)
