@@ -1,9 +1,9 @@
 """Train a Helmholtz machine or a deep belief network on binarized MNIST, and score it.
 
-Usage: python docs/examples/mnist_directed.py binarized_mnist.npz {wake-sleep,reweighted,dbn} [SPLIT]
+Usage: python docs/examples/mnist_directed.py binarized_mnist.npz NAME [SPLIT]
 
-The model is saved under its name in the current folder, and a later run only scores it. SPLIT is
-"test", the default, or "valid", on which the settings were chosen.
+NAME is wake-sleep, reweighted or dbn. The model is saved under that name in the current folder, and
+a later run only scores it. SPLIT is "test", the default, or "valid" for choosing settings.
 """
 
 import pathlib
@@ -28,9 +28,11 @@ def reweighted(train):
 
 
 def dbn(train):
-    rule = em.UpDown(pretraining={"epochs": 60})
-    model = em.dbm(784, 500, 2000).directed(keep_top=True)
-    return em.fit(model, train, rule=rule, epochs=2, seed=0).model
+    # The first layer is trained apart only so that it can have more epochs than the second.
+    first = em.fit(em.dbm(784, 500), train, epochs=80, seed=0).model
+    model = em.dbm(784, 500, 2000).with_parameters(first.parameters).directed(keep_top=True)
+    rule = em.UpDown(pretraining={"epochs": 15})
+    return em.fit(model, train, rule=rule, epochs=1, seed=0).model
 
 
 # Each with the draws in the bound that its published figure has: 1 is the variational bound.

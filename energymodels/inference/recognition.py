@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import special
 
 from energymodels.engine.particles import Networks, Particles
 from energymodels.exact import Solver
@@ -27,7 +26,7 @@ def importance_bound(
     """
     totals = np.full(len(known), -np.inf)
     for rows, _, log_weights in weighted_states(networks, known, n_draws, rng):
-        totals[rows] = np.logaddexp(totals[rows], special.logsumexp(log_weights, axis=1))
+        totals[rows] = np.logaddexp(totals[rows], np.logaddexp.reduce(log_weights, axis=1))
     return np.asarray(totals - np.log(n_draws))
 
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from energymodels.engine.backend import Minibatch, Step
 from energymodels.engine.network_update import NetworkUpdate
@@ -85,17 +84,17 @@ class DirectedRule(Rule):
 
     def optimizer(self, problem: Problem) -> SGD | Adam:
         """No chain lags behind the model here, so momentum and a higher rate do no harm."""
+        self._checked(problem)
         return Adam(min(2 * super().optimizer(halves(problem)[0]).rate, 0.03), momentum=0.9)
 
     def seconds(self, problem: Problem) -> float:
-        assert isinstance(problem.model, Directed)
+        model = self._checked(problem)
         n_draws, _, sleep = self._needed_phases(problem)
         n_states = problem.batch_size * (n_draws + bool(sleep)) + 40
-        return 4e-4 + 2 * n_states * Networks(problem.model).cycles / CYCLES_PER_SECOND
+        return 4e-4 + 2 * n_states * Networks(model).cycles / CYCLES_PER_SECOND
 
     def _needed_phases(self, problem: Problem) -> Phases:
-        model = problem.model
-        assert isinstance(model, Directed)
+        model = self._checked(problem)
         if model.recognised:
             return self.phases()
         has_gaps = problem.rows.has_missing and model.arrows
@@ -185,7 +184,9 @@ class WakeSleepLearner:
         if self._phases.sleep:
             particles.dreams_start[...] = np.where(particles.is_input, particles.known, np.nan)
         # If a table forbids all of a row's draws, none is better than another.
-        shares = special.softmax(np.maximum(log_weights, -1e30), axis=1)
+        log_weights = np.maximum(log_weights, -1e30)
+        shares = np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
+        shares /= shares.sum(axis=1, keepdims=True)
         if self._phases.n_draws > 1:
             # The update skips states with no share, so small ones are rounded, without bias.
             least = 1 / self._phases.n_draws

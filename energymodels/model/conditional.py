@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from energymodels.model.polynomial import Polynomial
 from energymodels.model.propriety import NotNormalisableError
@@ -64,7 +64,7 @@ class Conditional:
             return self.group.log_normaliser(self.checked(field))
         statistics = self.group.statistics(np.asarray(self.group.levels))
         log_weights = field @ statistics.T + self._table_weights(features, coefficients)
-        return np.asarray(special.logsumexp(log_weights, axis=2))
+        return np.asarray(np.logaddexp.reduce(log_weights, axis=2))
 
     def checked(self, field: Array) -> Array:
         if self.group.is_unbounded and (field[..., 1] >= 0).any():

@@ -4,8 +4,6 @@ import itertools
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import networkx
-
 from energymodels.model.model import Model
 from energymodels.numerics.checks import listing, unknown_name
 from energymodels.units import Group
@@ -39,6 +37,8 @@ def read_direction(model: Model, order: Any, keep_top: Any) -> Direction:
 
 def group_graph(model: Model) -> Any:
     """The groups' names, joined where a term reads both."""
+    import networkx
+
     graph = networkx.Graph()
     graph.add_nodes_from(model.groups)
     for term in model.terms:
@@ -61,6 +61,8 @@ def _names(argument: str, groups: Any, model: Model) -> list[str]:
 
 def _from_the_data_up(model: Model, top: list[str]) -> list[str]:
     """Visible groups, then hidden ones that adjoin those below: the one declared nearest first."""
+    import networkx
+
     graph = group_graph(model)
     graph.remove_nodes_from([*top, *model.inputs])
     place = {name: index for index, name in enumerate(model.groups)}

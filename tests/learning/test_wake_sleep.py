@@ -214,6 +214,15 @@ def test_a_run_is_the_same_on_any_threads_and_after_a_checkpoint(tmp_path):
     np.testing.assert_array_equal(resumed.parameter_vector(), whole)
 
 
+def test_a_wide_top_starts_with_the_likelihood_of_the_rbm_below():
+    first, rows = randomised(em.dbm(5, 3)), np.random.default_rng(0).integers(2, size=(50, 5))
+    model = em.dbm(5, 3, 6).with_parameters(first.parameters).directed(keep_top=True)
+    still = {"optimizer": em.SGD(1e-12), "epochs": 1}
+    stack = em.fit(model, rows, rule=em.UpDown(pretraining=still), seed=0, **still).model
+    bound = em.log_likelihood(stack, rows, n_draws=1, seed=0)
+    assert bound.value == pytest.approx(em.log_likelihood(first, rows).value, abs=0.01)
+
+
 def test_greedy_layers_start_q_at_each_rbm_s_posterior():
     data = np.random.default_rng(0).integers(2, size=(200, 2)).repeat(3, axis=1)
     rule, model = em.UpDown(pretraining={"epochs": 100}), em.dbm(6, 5, 4, 3).directed(keep_top=True)
