@@ -20,7 +20,7 @@ def wake_sleep(train):
     silent = {f"{side}{name}.bias": -4 for side in ("", "recognition.") for name in ("h1", "h2")}
     model = em.dbm(784, 200, 200).directed().with_parameters(silent)
     settings = {"optimizer": em.Adam(0.03, momentum=0.9), "centering": False, "weight_decay": 2e-5}
-    return em.fit(model, train, rule=em.WakeSleep(), epochs=400, seed=0, **settings).model
+    return em.fit(model, train, rule=em.WakeSleep(), epochs=300, seed=0, **settings).model
 
 
 def reweighted(train):

@@ -42,9 +42,8 @@ class NetworkEntries:
         shape = len(self.slots), len(self.numbers)
         self._links = sparse.csr_array((polynomial.factors[chosen], ends), shape)
         self._back, self._is_scale = self._links.T.tocsr(), polynomial.is_scale[self.numbers]
-        facts = self._theta, scales, decays, polynomial.is_scale
-        self.update = ParameterUpdate(*(fact[self.numbers] for fact in facts))
-        self._others = model.coefficients[self._origins] - self._linear_part(self.update.theta)
+        theta = self._theta[self.numbers]
+        self._others = model.coefficients[self._origins] - self._linear_part(theta)
 
         # An entry that is shared between units of different scales stays as it is.
         by_link, owners = sigmas[network.slot_of[targets]], np.full(len(self.numbers), -1)
@@ -52,7 +51,13 @@ class NetworkEntries:
         owners[ends[1][owners[ends[1]] != by_link]] = -1
         self._relative = np.flatnonzero(owners >= 0)
         self._sigmas = np.searchsorted(self.numbers, owners[self._relative])
-        self._first_sigmas = self.update.theta[self._sigmas]
+        self._first_sigmas = theta[self._sigmas]
+        # A bias's natural step is 1/spread, and a mean's steps follow that spread, not σ₀.
+        steps, spreads = scales[self.numbers], theta.copy()
+        biases = (targets < model.layout.n_features) & (owners[ends[1]] >= 0)
+        spreads[np.searchsorted(self.numbers, by_link[biases])] = 1 / scales[sources[biases]]
+        steps[self._relative] *= (spreads[self._sigmas] / self._first_sigmas) ** 2
+        self.update = ParameterUpdate(theta, steps, decays[self.numbers], self._is_scale)
         # For each cell, whether it is stepped relative to a scale.
         self.is_relative = np.zeros(len(network.cells), bool)
         self.is_relative[network.slot_of[targets[owners[ends[1]] >= 0]]] = True

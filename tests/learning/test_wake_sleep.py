@@ -139,9 +139,10 @@ def test_a_scale_steps_with_its_unit_s_mean_held():
     bias, scale, weight = model.parameter_vector() + mean_update(
         model, em.WakeSleep(), {"x": 1.0, "y": 7.0}, 1
     )
-    # The mean is 6, so the slopes are 1 by the bias and the weight, and 1/4 - 1 by log σ.
+    # The mean is 6, so the slopes are 1 by the bias and the weight, and 1/4 - 1 by log σ. Natural
+    # steps of 1 stand for a spread of 1, and so the former are taken at (1/σ)⁴ of their size.
     assert scale == pytest.approx(2 * np.exp(-0.75))
-    assert np.array([bias, weight]) * scale**2 == pytest.approx([4 * 2, 4 * 1.5])
+    assert np.array([bias, weight]) * scale**2 == pytest.approx([4 + 1 / 4, 2 + 1 / 4])
 
 
 def test_up_down_follows_the_variational_bound_and_the_dreams():
@@ -172,7 +173,7 @@ def divergence(planted, trained):
         (em.dbm(6, 3, 2).directed(), None, 0, 0.02),
         (em.dbm(6, 3, 2).directed(), None, 0.3, 0.04),
         (em.dbm(6, 3, 2).directed(), em.WakeSleep(), 0, 0.08),
-        (em.dbm(6, 4, 3).directed(keep_top=True), em.UpDown(pretraining={"epochs": 20}), 0, 0.05),
+        (em.dbm(6, 4, 3).directed(keep_top=True), em.UpDown(pretraining={"epochs": 40, "batch_size": 400}), 0, 0.05),
         (em.boltzmann(6, 1).without("h").directed(), None, 0.3, 0.04),
     ],
 )
@@ -186,7 +187,8 @@ def test_a_planted_distribution_is_recovered(model, rule, missing, most):
     data = em.sample(planted, 500, seed=0)["v"].reshape(-1, 6).astype(float)
     independent = em.Model(em.Binary("v", 6, bias=np.log(data.mean(0) / (1 - data.mean(0)))))
     data[np.random.default_rng(0).random(data.shape) < missing] = NAN
-    trained = em.fit(model, data, rule=rule, epochs=30, seed=0).model
+    quick = {"optimizer": None if model.top else em.Adam(0.1, 0.9), "epochs": 40, "batch_size": 400}
+    trained = em.fit(model, data, rule=rule, seed=0, **quick).model
     assert divergence(planted, trained) < most < divergence(planted, independent) / 4
 
 
