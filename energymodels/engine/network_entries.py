@@ -1,7 +1,6 @@
 """The parameters of a directed network that are not stepped where they lie."""
 
 import numpy as np
-from scipy import sparse
 
 from energymodels.engine._update_kernels import Step
 from energymodels.engine.network import Network
@@ -39,9 +38,8 @@ class NetworkEntries:
         )
         self.slots = network.slot_of[self._origins]
         ends = np.searchsorted(self._origins, targets), np.searchsorted(self.numbers, sources)
-        shape = len(self.slots), len(self.numbers)
-        self._links = sparse.csr_array((polynomial.factors[chosen], ends), shape)
-        self._back, self._is_scale = self._links.T.tocsr(), polynomial.is_scale[self.numbers]
+        self._links = *ends, polynomial.factors[chosen]
+        self._is_scale = polynomial.is_scale[self.numbers]
         theta = self._theta[self.numbers]
         self._others = model.coefficients[self._origins] - self._linear_part(theta)
 
@@ -63,6 +61,8 @@ class NetworkEntries:
         self.is_relative[network.slot_of[targets[owners[ends[1]] >= 0]]] = True
 
     def theta(self) -> Array:
+        if not len(self._relative):
+            return self.update.theta
         theta = self.update.theta.copy()
         theta[self._relative] *= self._ratios()
         return theta
@@ -92,14 +92,19 @@ class NetworkEntries:
 
     def _chain_rule(self, theta: Array, by_cell: Array) -> Array:
         if self._is_linear:
-            gradient: Array = self._back @ by_cell
+            cells, entries, factors = self._links
+            gradient: Array = np.bincount(entries, factors * by_cell[cells], len(theta)).astype(
+                float, copy=False
+            )
             gradient[self._is_scale] /= theta[self._is_scale] ** 3
             return gradient
         by_coefficient = np.bincount(self._origins, by_cell, self._polynomial.n_coefficients)
         return self._polynomial.chain_rule(self._whole(theta), by_coefficient)[self.numbers]
 
     def _linear_part(self, theta: Array) -> Array:
-        return np.asarray(self._links @ self._polynomial.linked(theta, self.numbers))
+        cells, entries, factors = self._links
+        linked = self._polynomial.linked(theta, self.numbers)
+        return np.bincount(cells, factors * linked[entries], len(self.slots))
 
     def _whole(self, theta: Array) -> Array:
         self._theta[self.numbers] = theta

@@ -20,6 +20,8 @@ __all__ = ["NetworkUpdate"]
 
 # Centering's offsets follow the states' means over about this many batches.
 _OFFSET_MEMORY = 100
+# One call steps about this many weights.
+_TASK_CELLS = 10**5
 # A step that writes the gradient itself.
 _PLAIN = Step(1.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0)
 
@@ -67,7 +69,7 @@ class NetworkUpdate:
         self._tasks = []
         for layer in network.layers:
             for first, count, start in layer.blocks.tolist():
-                for rows in slices(count, 2 * PANEL):
+                for rows in slices(count, round_up(_TASK_CELLS // layer.width + 1, PANEL)):
                     cells = slice(start + rows.start * layer.width, start + rows.stop * layer.width)
                     place = cells.start, first + rows.start, rows.stop - rows.start
                     self._tasks.append(

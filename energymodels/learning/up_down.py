@@ -98,7 +98,7 @@ class _UpDownLearner:
     def __init__(self, problem: Problem, rule: PCD, rng: np.random.Generator) -> None:
         model = problem.model
         assert isinstance(model, Directed)
-        self._features = top_features(model)
+        self._features, self._rng = top_features(model), rng
         self._drawn = [model.groups[name] for name in model.recognised if name in model.top]
         self._top = top = model.only(model.top_model().groups, visible=model.recognised)
         self._entries = np.concatenate([np.r_[model.entries[name]] for name in top.parameters])
@@ -131,6 +131,7 @@ class _UpDownLearner:
             particles.dreams_start[:, self._features] = np.resize(
                 chains, (len(awake), chains.shape[1])
             )
+            particles.dream(self._rng, recognised=True)
         return self._lower.learn(awake, batch.weights, step) and is_finite
 
     def parameters(self) -> Array:

@@ -5,6 +5,7 @@ network p learns from those states. q learns from the same states, reweighted, o
 """
 
 import abc
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,7 +14,7 @@ import numpy as np
 
 from energymodels.engine.backend import Minibatch, Step
 from energymodels.engine.network_update import NetworkUpdate
-from energymodels.engine.particles import Networks, Particles
+from energymodels.engine.particles import Networks, Particles, side_by_side
 from energymodels.inference.recognition import importance_bound
 from energymodels.learning.optimizers import SGD, Adam
 from energymodels.learning.preparation import prepare
@@ -174,35 +175,40 @@ class WakeSleepLearner:
         ]
 
     def step(self, batch: Minibatch, step: Step) -> bool:
-        return self.learn(self.wake(batch), batch.weights, step)
+        return self.learn(self.wake(batch, dreams=bool(self._phases.sleep)), batch.weights, step)
 
-    def wake(self, batch: Minibatch) -> Array:
-        """Draw the wake states, and return their shares of the gradient."""
+    def wake(self, batch: Minibatch, dreams: bool = False) -> Array:
+        """Draw the wake states, and any dreams, and return the former's shares of the gradient."""
         particles = self.particles
         particles.load(batch.values)
-        log_weights = particles.wake(self._rng)
-        if self._phases.sleep:
-            particles.dreams_start[...] = np.where(particles.is_input, particles.known, np.nan)
+        log_weights = particles.wake(self._rng, dreams)
+        if self._phases.n_draws == 1:
+            return batch.weights
         # If a table forbids all of a row's draws, none is better than another.
         log_weights = np.maximum(log_weights, -1e30)
         shares = np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
         shares /= shares.sum(axis=1, keepdims=True)
-        if self._phases.n_draws > 1:
-            # The update skips states with no share, so small ones are rounded, without bias.
-            least = 1 / self._phases.n_draws
-            rounded = least * (self._rng.random(shares.shape) * least < shares)
-            shares = np.where(shares < least, rounded, shares)
+        # The update skips states with no share, so small ones are rounded, without bias.
+        least = 1 / self._phases.n_draws
+        rounded = least * (self._rng.random(shares.shape) * least < shares)
+        shares = np.where(shares < least, rounded, shares)
         return np.asarray(shares * batch.weights[:, None]).ravel()
 
     def learn(self, awake: Array, row_weights: Array, step: Step) -> bool:
-        """Dream, and step both networks."""
-        particles, (_, wake, sleep) = self.particles, self._phases
-        weights = [awake, wake * awake]
-        if sleep:
-            particles.dream(self._rng, recognised=True)
-            weights[1] = np.concatenate([weights[1], sleep * row_weights])
-        updates = zip(self._updates, weights, strict=False)
-        return all([u.step(particles.states, particles.residuals, w, step) for u, w in updates])  # noqa: C419
+        """Step both networks, and say whether they are still finite."""
+        particles, (n_draws, wake, sleep) = self.particles, self._phases
+        weights = [awake, np.append(wake * awake, sleep * row_weights[: len(particles.dreams)])]
+        finite: list[bool] = []
+
+        def run(update: NetworkUpdate, shares: Array) -> None:
+            finite.append(update.step(particles.states, particles.residuals, shares, step))
+
+        tasks = [
+            functools.partial(run, *pair) for pair in zip(self._updates, weights, strict=False)
+        ]
+        # With many draws p has much more to do than q, and each is better split on its own.
+        side_by_side(tasks, len(awake) * particles.networks.cycles * (n_draws == 1))
+        return all(finite)
 
     def parameters(self) -> Array:
         return np.concatenate([update.parameters() for update in self._updates])

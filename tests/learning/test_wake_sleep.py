@@ -173,7 +173,12 @@ def divergence(planted, trained):
         (em.dbm(6, 3, 2).directed(), None, 0, 0.02),
         (em.dbm(6, 3, 2).directed(), None, 0.3, 0.04),
         (em.dbm(6, 3, 2).directed(), em.WakeSleep(), 0, 0.08),
-        (em.dbm(6, 4, 3).directed(keep_top=True), em.UpDown(pretraining={"epochs": 40, "batch_size": 400}), 0, 0.05),
+        (
+            em.dbm(6, 4, 3).directed(keep_top=True),
+            em.UpDown(pretraining={"epochs": 40, "batch_size": 400}),
+            0,
+            0.05,
+        ),
         (em.boltzmann(6, 1).without("h").directed(), None, 0.3, 0.04),
     ],
 )
@@ -200,9 +205,10 @@ def test_regression_recovers_weights_and_noise_in_any_units():
     assert em.log_likelihood(trained, data).value > -1.45  # The noise alone gives -1.42.
 
 
-def test_a_run_is_the_same_on_any_threads_and_after_a_checkpoint(tmp_path):
+@pytest.mark.parametrize("rule", [None, em.WakeSleep()])
+def test_a_run_is_the_same_on_any_threads_and_after_a_checkpoint(rule, tmp_path):
     data = np.random.default_rng(0).integers(2, size=(256, 300))
-    model, options = em.dbm(300, 150, 70).directed(), {"epochs": 3, "seed": 0}
+    model, options = em.dbm(300, 150, 70).directed(), {"rule": rule, "epochs": 3, "seed": 0}
     with em.threads(1):
         whole = em.fit(model, data, **options).model.parameter_vector()
 
