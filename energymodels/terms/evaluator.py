@@ -11,6 +11,7 @@ import numpy as np
 from numba import types
 from numba.core import errors
 
+from energymodels.numerics.jit import inline
 from energymodels.terms._call_kernels import SIGNATURE, split_energy, split_violation
 
 __all__ = ["FormulaError", "Operand", "compile_evaluator"]
@@ -39,11 +40,20 @@ class Operand(NamedTuple):
     is_whole: bool = False
     is_array: bool = False
     further_axes: tuple[int, ...] = ()
+    # Whether it is a sum whose rounding error is taken off, so that 0.1 + 0.2 is 0.3.
+    is_decimal: bool = False
 
     @property
     def numba_type(self) -> Any:
         number = types.int64 if self.is_whole else types.float64
         return types.Array(number, 1 + len(self.further_axes), "C") if self.is_array else number
+
+
+@inline
+def _as_decimal(total: float) -> float:
+    """The number with six decimals that is within rounding error of a sum, or else the sum."""
+    nearest = np.rint(total * 1e6) / 1e6
+    return nearest if abs(nearest - total) <= 1e-11 + 1e-14 * abs(total) else total
 
 
 def compile_evaluator(
@@ -64,6 +74,7 @@ def compile_evaluator(
     source = _source(operands, "not " * (is_constraint and isinstance(returned, types.Boolean)))
     split = split_violation if is_constraint else split_energy
     namespace = {"function": compiled, "split": split, "np": np, "__name__": __name__}
+    namespace["as_decimal"] = _as_decimal
     exec(source, namespace)  # The text holds only numbers and the names above.
     return numba.cfunc(SIGNATURE, error_model="numpy")(namespace["evaluate"])
 
@@ -72,13 +83,15 @@ def _source(operands: Sequence[Operand], negation: str) -> str:
     buffers, copies, arguments = [], [], []
     for a, operand in enumerate(operands):
         number = "np.int64" if operand.is_whole else "np.float64"
+        read = "as_decimal" if operand.is_decimal else number
         if operand.is_array:
             buffers.append(f"x{a} = np.empty(b{a + 1} - b{a}, {number})")
-            copies.append(f"for j in range(len(x{a})): x{a}[j] = rows[(b{a} + j) * count + i]")
+            value = f"{read}(rows[(b{a} + j) * count + i])"
+            copies.append(f"for j in range(len(x{a})): x{a}[j] = {value}")
             shape = (-1, *map(int, operand.further_axes))
             arguments.append(f"x{a}.reshape({shape})" if operand.further_axes else f"x{a}")
         else:
-            arguments.append(f"{number}(rows[b{a} * count + i])")
+            arguments.append(f"{read}(rows[b{a} * count + i])")
     places = range(len(operands) + 1)
     return _LOOP.replace("function(", negation + "function(").format(
         starts=", ".join(f"b{a}" for a in places),

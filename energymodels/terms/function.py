@@ -192,6 +192,7 @@ class FunctionTerm(Term):
                 is_whole=bool(argument.selection.group.state_shape)
                 and not isinstance(argument, Sum),
                 is_array=name in self.formula.vectors,
+                is_decimal=self.formula.is_constraint and _may_round(argument),
             )
             for name, argument in self.arguments.items()
         ]
@@ -237,3 +238,9 @@ class FunctionTerm(Term):
 
     def _by_clique(self, array: Array, event: Shape) -> Array:
         return self._per_clique(array, event).reshape(self.n_cliques, math.prod(event))
+
+
+def _may_round(argument: Values) -> bool:
+    """Whether it is a weighted sum, with no weight so small that it would pass for rounding."""
+    sizes = [np.abs(p.value) for p in argument.params.values() if p.value is not None]
+    return bool(argument.params) and not any(((s > 0) & (s < 1e-9)).any() for s in sizes)

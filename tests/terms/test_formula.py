@@ -192,3 +192,17 @@ def test_a_term_typed_at_the_prompt_works():
         check=True,
     )
     assert "energy 3.0" in run.stdout
+
+
+@pytest.mark.parametrize("size", [4, 12])  # As a table, and as calls.
+def test_a_constraint_adds_decimals_exactly(size):
+    @em.constraint(register=False)
+    def affordable(cost, *, budget):
+        return cost <= budget
+
+    items = em.Binary("items", size)
+    for price, budget in [(0.1, 0.3), (1e-15, 3.5e-15)]:
+        model = em.Model(affordable(em.Sum(items, weight=price), budget=budget))
+        n_allowed = sum(math.comb(size, k) for k in range(4))
+        assert np.exp(em.log_partition(model).value) == pytest.approx(n_allowed)
+        assert em.sample(model, 50, sampler=em.Gibbs(), seed=0)["items"].sum(axis=-1).max() == 3
