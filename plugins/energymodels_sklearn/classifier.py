@@ -23,11 +23,11 @@ _CHUNK = 2**22
 class RBMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """p(y | x) ∝ Σₕ exp(−E(x, y, h)), with `n_components` hidden bits joined to x and to y.
 
-    Training raises log p(y | x) + `generative_weight`·log p(x, y). Columns within [0, 1] are bits
-    or their probabilities, `categorical_features` ("all", or names, positions or flags) hold
-    numeric codes, and the others are Gaussian units, which `model_` sees standardised. NaN is
-    missing, and is summed out. `max_iter` epochs, `learning_rate` for Adam and the weight decay
-    `alpha` are chosen by `em.fit` if they are None.
+    Training raises log p(y | x) + `generative_weight`·log p(x, y). Columns of 0 and 1 are bits, and
+    so are those within [0, 1] that keep near its ends, as pixels do. `categorical_features` ("all",
+    or names, positions or flags) hold numeric codes, and the others are Gaussian units, which
+    `model_` sees standardised. NaN is missing, and is summed out. `max_iter` epochs,
+    `learning_rate` for Adam and the weight decay `alpha` are chosen by `em.fit` if they are None.
 
     >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]] * 32, ["same", "differ", "differ", "same"] * 32
     >>> classifier = RBMClassifier(16, max_iter=300, alpha=0, random_state=0).fit(X, y)

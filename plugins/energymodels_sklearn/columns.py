@@ -11,11 +11,13 @@ from energymodels_sklearn.shared import Array
 __all__ = ["Columns", "categorical_mask"]
 
 _MOST_STATES = 1000
+# Variance, against that which drawing bits adds. Uniform numbers have 0.5, and 8×8 digits 1.
+_LEAST_SIGNAL = 0.75
 
 
 class Columns:
     """Real columns are the standardised group "x", and categorical ones are "c2", "c3" and so on,
-    by their numbers of states. With `as_bits`, columns within [0, 1] are the group "bits".
+    by their numbers of states. With `as_bits`, columns of bits or pixels are the group "bits".
 
     A column with fewer than two distinct values says nothing, and has no unit.
     """
@@ -26,6 +28,7 @@ class Columns:
         self.constants, varies = low, low < high
         self._states = {j: _states(X, j) for j in np.flatnonzero(is_categorical & varies).tolist()}
         is_bit = varies & ~is_categorical & (low >= 0) & (high <= 1) & as_bits
+        is_bit[is_bit] = _are_like_bits(X[:, is_bit])
         reals = np.flatnonzero(varies & ~is_categorical & ~is_bit)
         self._low, self._range = low[reals], high[reals] - low[reals]
         # Within [0, 1] first, so that squares neither overflow nor vanish.
@@ -83,6 +86,16 @@ def categorical_mask(estimator: Any) -> Array:
             f"positions or flags for the {len(mask)} columns ({error!r})"
         ) from None
     return mask
+
+
+def _are_like_bits(X: Array) -> Array:
+    """Which columns within [0, 1] survive being drawn as bits, as pixels do.
+
+    The draws would drown a measurement that merely lies in that range.
+    """
+    noise = np.nanmean(X * (1 - X), axis=0)
+    signal = np.nanvar(X[:, noise > 0], axis=0)
+    return np.asarray((noise == 0) | (signal.sum() > _LEAST_SIGNAL * noise.sum()))
 
 
 def _states(X: Array, column: int) -> Array:

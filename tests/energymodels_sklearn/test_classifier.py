@@ -35,3 +35,13 @@ def test_missing_features_and_unseen_codes_are_summed_out(classifier):
     unseen, missing = classifier.predict_proba([[1, 7e3, 8, 1], [1, 7e3, np.nan, 1]])
     np.testing.assert_allclose(unseen, missing)
     assert classifier.classes_[missing.argmin()] == "unlike"
+
+
+def test_a_measurement_between_0_and_1_is_not_taken_for_a_bit():
+    x = np.random.default_rng(0).random((300, 2))
+    y = abs(x[:, 0] - 0.5) < 0.25
+    options = {"max_iter": 500, "alpha": 1e-3, "random_state": 0}
+    assert RBMClassifier(**options).fit(x[:150], y[:150]).score(x[150:], y[150:]) > 0.9
+
+    pixels = RBMClassifier(2, max_iter=1).fit((8 * x - 4).clip(0, 1), y)
+    assert pixels.model_.groups["bits"].size == 2
