@@ -29,19 +29,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    opened = inputs.open_model(options.model)
+    opened = inputs.open_trained(options.model)
     _check_output(options)
     model, form = opened.model, opened.form
     source = inputs.open_source(options.data, options, form)
-    completed = complete(
-        model,
-        inputs.values_for(source, model, form, new_labels=True, absent_columns=True),
-        output="draws" if options.draw else "best",
-        method=options.method,
-        budget=options.budget,
-        seed=options.seed,
-        executor=options.executor,
-    )
+    with inputs.citing_rows(source):
+        completed = complete(
+            model,
+            inputs.values_for(source, model, form, new_labels=True, absent_columns=True),
+            output="draws" if options.draw else "best",
+            method=options.method,
+            budget=options.budget,
+            seed=options.seed,
+            executor=options.executor,
+        )
     with destination(options.output) as file:
         n_filled = source.write_completed(
             file, model, completed[0] if options.draw else completed, form

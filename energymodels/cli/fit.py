@@ -64,7 +64,7 @@ def run(options: argparse.Namespace) -> Exit:
     hidden = sum(group.size for group in model.groups.values() if group.hidden)
     say(options, f"Training a model of the {model.family} family, with {hidden:,} hidden units")
 
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), inputs.citing_rows(source):
         warnings.filterwarnings("ignore", "fit was interrupted")
         result = fit(model, data, validation=validation, **settings)
     notes = form.to_notes() | {"history": {k: v.tolist() for k, v in result.history.items()}}

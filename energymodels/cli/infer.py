@@ -13,6 +13,7 @@ from energymodels.cli.placement import add_scheduler
 from energymodels.exact.factors import state_numbers
 from energymodels.inference import Estimate, log_partition, marginals
 from energymodels.inference.minimize import minimize
+from energymodels.io.contents import suffix_of
 from energymodels.io.uai import read_evidence, read_uai, units_in_file_order
 from energymodels.model.model import Model
 from energymodels.model.target import read_features
@@ -26,7 +27,7 @@ _LOG_Z_TOLERANCE, _MARGINAL_TOLERANCE = 0.025, 0.004
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", type=Path, metavar="MODEL", help="a MARKOV or BAYES network in the UAI format")
+    add("model", type=Path, metavar="NETWORK", help="a MARKOV or BAYES network in the UAI format")
     add("--evidence", type=Path, metavar="FILE", help="observed variables and their states")
     add(
         "--task",
@@ -52,6 +53,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    if suffix_of(options.model) in (".em", ".toml"):
+        raise ValueError(f"{options.model} is not a UAI network; em.write_uai makes one of a model")
     model = read_uai(options.model)
     given = read_evidence(options.evidence, model) if options.evidence else {}
     lines = _TASKS[options.task](

@@ -1,8 +1,10 @@
 """The models and data that commands read, and the options that say how."""
 
 import argparse
+import contextlib
 import os
 import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from energymodels.cli.output import aligned, remark
@@ -11,12 +13,14 @@ from energymodels.io.data.form import Form
 from energymodels.io.data.formats import format_of, model_for, open_data
 from energymodels.io.data.labels import as_text
 from energymodels.io.data.source import Options, Source
+from energymodels.io.data.table import Table
 from energymodels.io.gset import read_gset
 from energymodels.io.model_file import load, read_notes
 from energymodels.io.spec import read_spec
 from energymodels.io.uai import KINDS, read_uai
 from energymodels.io.words import Words
 from energymodels.model.model import Model
+from energymodels.numerics.checks import listing
 
 __all__ = [
     "Opened",
@@ -24,11 +28,13 @@ __all__ = [
     "add_data",
     "add_model",
     "add_reading_options",
+    "citing_rows",
     "derive",
     "describe_choices",
     "is_saved_model",
     "open_model",
     "open_source",
+    "open_trained",
     "values_for",
 ]
 
@@ -110,6 +116,30 @@ def open_model(path: str) -> Opened:
             "or a G-set graph. The model comes before the data"
         )
     return Opened(read_gset(path), "gset", {})
+
+
+def open_trained(path: str) -> Opened:
+    """A model whose terms have values. Unset ones read as 0, which would pass for an answer."""
+    opened = open_model(path)
+    own = {f"{name}.{role}" for name, group in opened.model.groups.items() for role in group.params}
+    if unset := sorted(n for n in opened.model.unset - own if not n.startswith("recognition.")):
+        raise ValueError(
+            f"{path} has no values for {listing(unset)}; train it with fit --spec, or set them"
+        )
+    return opened
+
+
+@contextlib.contextmanager
+def citing_rows(source: Source) -> Iterator[None]:
+    """The library counts rows from 0, and a file's owner looks for a line."""
+    try:
+        yield
+    except ValueError as error:
+        found = re.search(r"^row (\d+) of data\b|(?<=\bat )row (\d+)(?=; expected)", str(error))
+        if found and isinstance(source, Table):
+            place = f"{source.where(int(found[1] or found[2]))} of {source.name}"
+            error.args = (str(error).replace(found[0], place, 1),)
+        raise
 
 
 def open_source(path: str, options: argparse.Namespace, form: Form | None = None) -> Source:

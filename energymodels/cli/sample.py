@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     check_output(options.output, [options.model])
-    n_rows, opened = as_count("--rows", options.rows), inputs.open_model(options.model)
+    n_rows, opened = as_count("--rows", options.rows), inputs.open_trained(options.model)
     model, path = opened.model, options.output or ""
     groups = list(model.groups.values()) if options.hidden else visible_groups(model)
     check_draws_format(path, groups)

@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    opened = inputs.open_model(options.model)
+    opened = inputs.open_trained(options.model)
     source = inputs.open_source(options.data, options, opened.form)
     score = log_likelihood(
         opened.model,

@@ -270,3 +270,32 @@ sys.exit(main("sample m.em -n 50000".split()))
         run.stdout.close()
         assert run.stderr.read().endswith(b"sample needs a library: pip install pyarrow\n")
     assert run.returncode == 141
+
+
+def test_an_untrained_spec_fills_in_nothing(command):
+    command("explain", "birds.csv", "-o", "birds.toml")
+    _, errors = command("complete", "birds.toml", "birds.csv", "-o", "birds.csv", code=1)
+    assert "train it with fit --spec" in errors
+    assert Path("birds.csv").read_bytes() == birds()
+
+
+def test_rows_that_are_empty_or_impossible_are_cited_by_line(command):
+    Path("one.toml").write_text("""
+    groups.x = { kind = "binary", labels = ["p", "q", "r"] }
+    terms = [{ kind = "table", units = ["p", "q"], energy = [[0, 0], [0, inf]] }]
+    """)
+    Path("rows.csv").write_text("p,q,r\n1,0,0\n,,\n\n0,,0\n1,1,\n")
+    for arguments in (["complete", "one.toml"], ["fit", "-o", "one.em", "--spec", "one.toml"]):
+        _, errors = command(*arguments, "rows.csv", code=1)
+        assert "not read as data: line 3\n" in errors
+        assert "line 6 of rows.csv is impossible" in errors
+
+
+def test_quantities_with_many_flaws_are_not_left_out_as_identifiers(command):
+    cells = (f"{row}.25" if row % 3 else f"({row}.25)" for row in range(1, 40))
+    Path("ledger.csv").write_text("profit,kind\n" + "".join(f"{cell},a\n" for cell in cells))
+    assert "line 4: column 'profit' holds '(3.25)'" in command("explain", "ledger.csv", code=1)[1]
+
+
+def test_infer_says_that_it_reads_only_networks(command):
+    assert "not a UAI network" in command("infer", "birds.em", "--task", "PR", code=1)[1]

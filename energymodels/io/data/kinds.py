@@ -70,15 +70,16 @@ def choose(column: Column, kind: str | None = None) -> Choice:
         return _for_words(column)  # Numbers with leading zeros are codes.
     if not len(column.words):
         return _for_numbers(column)
-    is_mostly_numbers = column.counts[column.words].sum() <= max(column.n_known / 10, 1)
-    are_quantities = len(column.levels) > 2 * _FEW_VALUES or (column.levels % 1).any()
+    n_words, has_decimals = column.counts[column.words].sum(), (column.levels % 1).any()
+    is_mostly_numbers = n_words <= max(column.n_known / 10, 1)
+    are_quantities = len(column.levels) > 2 * _FEW_VALUES or has_decimals
     if is_mostly_numbers and are_quantities and not _is_identifier(column):
-        raise CellError(
-            column.words,
-            "but the rest of the column holds numbers; correct it, list it in the 'missing' "
-            "option, or ignore the column",
-        )
-    return _for_words(column)
+        raise _stray_words(column)
+    choice = _for_words(column)
+    # Identifiers have no decimals, so this is a column of quantities with many flaws.
+    if choice.reason == "identifiers" and 2 * n_words < column.n_known and has_decimals:
+        raise _stray_words(column)
+    return choice
 
 
 def options_for(kind: str, states: Callable[[], Any], numbers: Array) -> dict[str, Any]:
@@ -122,6 +123,14 @@ def unused_name(name: str, taken: set[Hashable]) -> str:
 
 def _left_out(reason: str) -> Choice:
     return Choice(None, reason=reason)
+
+
+def _stray_words(column: Column) -> CellError:
+    return CellError(
+        column.words,
+        "but the rest of the column holds numbers; correct it, list it in the 'missing' "
+        "option, or ignore the column",
+    )
 
 
 def _as_kind(column: Column, kind: str) -> Choice:

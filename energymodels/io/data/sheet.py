@@ -149,7 +149,9 @@ class Sheet(Table):
         doubtful: list[Record] = []
         end = 0
         for row in rows:
-            cells, follows_gap, end = row.cells, 0 < end < row.start, row.stop
+            gap, cells, end = range(end or row.start, row.start), row.cells, row.stop
+            if follows_gap := bool(gap):  # Empty cells may be a spacer, or a row with no values.
+                self._skipped += [line for line in gap if self._delimiter in self._lines[line]]
             if cells == names or (len(cells) != width and outline.is_comment(cells)):
                 self._skipped.append(row.start)
             elif width > 1 and outline.is_footer(cells, follows_gap or bool(doubtful)):
@@ -196,7 +198,7 @@ class Sheet(Table):
         if read:
             self.remarks.append(f"read as having {' and '.join(read)}")
         if self._skipped:
-            lines = listing(start + 1 for start in self._skipped)
+            lines = listing(start + 1 for start in sorted(self._skipped))
             self.remarks.append(f"not read as data: line{'s' * (len(self._skipped) > 1)} {lines}")
 
     def _spell(self, gaps: Gaps) -> list[str]:
