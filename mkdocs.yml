@@ -33,6 +33,7 @@ nav:
       - layers.md
       - plots.md
       - executors.md
+      - gpu.md
   - Probabilistic programs:
       - programs.md
       - programs-reference.md

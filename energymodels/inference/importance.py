@@ -14,7 +14,7 @@ from energymodels.sampling.budget import BUDGET, Budget, ConvergenceError
 from energymodels.sampling.path import Path, evenly
 from energymodels.sampling.start import new_chains
 
-__all__ = ["Annealing", "Runs", "annealed_draws", "effective_count", "relative_weights"]
+__all__ = ["Annealing", "Runs", "effective_count", "relative_weights"]
 
 _FIRST_STEPS = 256
 _CHECKPOINTS = 32
@@ -107,16 +107,6 @@ class Annealing:
         if (gap := runs.gap(log_weights, backward)) > 4:
             return f"a reverse run differs by {gap:.1f} standard errors"
         return ""
-
-
-def annealed_draws(target: Target, n_chains: int, n_steps: int, rng: np.random.Generator) -> Array:
-    """The ends of one run, resampled by their weights, for a target with one row."""
-    runs = Runs(target, Annealing(n_steps, max(n_chains, 2), tolerance=1), rng)
-    weights = relative_weights(runs.forward(n_steps))[0]
-    if not weights.any():
-        return np.full((1, target.known.shape[1]), np.nan)
-    evenly_spread = (np.arange(n_chains) + 1 - rng.random()) / n_chains * weights.cumsum()[-1]
-    return np.asarray(runs.chains.read()[weights.cumsum().searchsorted(evenly_spread)])
 
 
 class Runs:

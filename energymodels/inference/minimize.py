@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from energymodels.engine.placement import method_on_device, placed
+from energymodels.engine.placement import method_on_device, placed, placement
 from energymodels.engine.plan import plan_for
 from energymodels.inference.descent import read_start
 from energymodels.inference.estimate import exact_solver
@@ -111,6 +111,9 @@ def minimize(
 
 def _compile(model: Model) -> None:
     """Compile now what the search will run, which would otherwise upset its timing."""
+    if placement().device:  # Its kernels depend on the model's kinds of unit and terms.
+        Search(n_sweeps=1, n_chains=2).lowest(Target.of(model), None, generator(0))
+        return
     _rehearse(plan_for(model).flips)
     for group in model.groups.values():
         for role in ("gibbs", "metropolis", "mode"):

@@ -12,6 +12,7 @@ from . import (
     exact,
     growth,
     harmoniums,
+    helmholtz,
     max_cut,
     plugins,
     potts,
@@ -25,7 +26,19 @@ from .case import OURS
 from .datasets import MissingDataError
 from .measure import fresh_process, measure
 
-MODULES = spins, block_gibbs, training, terms, harmoniums, ais, exact, max_cut, plugins, potts
+MODULES = (
+    spins,
+    block_gibbs,
+    training,
+    terms,
+    harmoniums,
+    helmholtz,
+    ais,
+    exact,
+    max_cut,
+    plugins,
+    potts,
+)
 CASES = {name: case for module in MODULES for name, case in module.CASES.items()}
 BUDGETS = startup.BUDGETS | growth.BUDGETS
 

@@ -207,7 +207,7 @@ class Clock:
 
         minimize(spin_glass(5, 2), method="mcmc", seconds=1e-6)  # Only a first call compiles.
         monkeypatch.setattr(em.engine.Chains, "sweep", timed_sweep)
-        for namespace in (vars(cooling), vars(search), minimize.__globals__):
+        for namespace in (vars(cooling), vars(search), minimize.__wrapped__.__globals__):
             monkeypatch.setitem(namespace, "perf_counter", lambda: self.now)
 
 
