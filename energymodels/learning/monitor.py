@@ -9,8 +9,8 @@ from energymodels.numerics.arrays import Array
 
 __all__ = ["Monitor", "conditional_log_likelihoods"]
 
-# The curve is measured on this many rows at most, the same ones every epoch.
-_MOST_ROWS = 1000
+# The curve is measured on this many rows at most, the same ones every epoch. Wide rows are fewer.
+_MOST_ROWS, _FEWEST_ROWS, _MOST_FEATURES = 1000, 200, 2**18
 
 
 class Monitor:
@@ -23,7 +23,10 @@ class Monitor:
     def __init__(self, rows: Rows) -> None:
         self._rows = rows
         self._rng = np.random.default_rng(0)  # Its own, so that watching a run never changes it.
-        self._chosen = np.sort(self._rng.permutation(rows.n_rows)[:_MOST_ROWS])
+        count = min(max(_MOST_FEATURES // rows.layout.n_features, _FEWEST_ROWS), _MOST_ROWS)
+        self._chosen = np.sort(
+            self._rng.choice(rows.n_rows, min(count, rows.n_rows), replace=False)
+        )
 
     def cross_entropy(self, model: Model) -> float:
         return -float(

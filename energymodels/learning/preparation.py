@@ -182,7 +182,12 @@ def fields_at(model: Model, coefficients: Array, means: Array) -> Array:
 
 
 def refuse_forbidden_rows(model: Model, rows: Rows) -> None:
-    for batch in rows.batches() if model.polynomial.may_forbid(model.coefficients) else ():
+    polynomial = model.polynomial
+    if not (polynomial.tables or polynomial.functions) or not polynomial.may_forbid(
+        model.coefficients
+    ):
+        return
+    for batch in rows.batches():
         solver = Solver(Target(model, 1.0, rows.features(batch, np.random.default_rng(0))))
         if solver.is_cheap and np.isinf(log_z := solver.solve().log_z).any():
             row = batch.start + np.argmin(log_z)

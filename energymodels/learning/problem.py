@@ -67,5 +67,7 @@ def entries_of(model: Model, names: frozenset[str]) -> Array:
 def opaque_entries(model: Model) -> Array:
     """The entries of θ that functions read, in ways that need not be linear."""
     polynomial = model.undirected().polynomial
+    if not polynomial.functions:
+        return polynomial.computed.entries
     operands = polynomial.sources[polynomial.targets >= polynomial.functions.operands.start]
     return np.union1d(polynomial.computed.entries, operands)

@@ -25,7 +25,7 @@ __all__ = ["Redraw"]
 
 # The chains are looked at after this many updates at most, and compared with this many looks.
 _LOOK_EVERY, _N_LOOKS = 16, 8
-_MOST_QUICK_VALUES = 2**15
+_MOST_QUICK_VALUES, _FEWEST_WATCHED = 2**15, 32
 # They are locked if they remember this share of the oldest look, and that share of what they do of
 # the latest: a little that hardly fades, or much that fades slowly.
 _LITTLE, _MUCH = (0.1, 0.8), (0.25, 0.6)
@@ -57,10 +57,12 @@ class Redraw:
         self._centre, spread = np.nanmean(data, axis=0), np.nanstd(data, axis=0)
         # Real units count in standard deviations.
         self._spread = np.where(is_real[self._watched] & (spread > 0), spread, 1)
-        # A short run needs quicker looks, which only small chains can afford.
-        self._look_every = _LOOK_EVERY
+        # A short run needs quicker looks, which only small chains can afford. Of large ones, a
+        # few tell enough.
+        self._look_every, self._n_watched = _LOOK_EVERY, _FEWEST_WATCHED
         if rows.size <= _MOST_QUICK_VALUES:
             self._look_every = min(_LOOK_EVERY, max(n_updates // 128, 2))
+            self._n_watched = len(rows)
         self._looks: deque[Array] = deque(maxlen=_N_LOOKS)
         # The updates so far, before the chains locked, and between redraws: 0 while they mix.
         self._count = self._mixed = self._interval = 0
@@ -112,6 +114,7 @@ class Redraw:
         return max(rivals, key=lambda draws: draws.log_z).resampled(self._n_chains, self._rng)
 
     def _is_locked(self, chains: Array) -> bool:
+        chains = chains[:: max(len(chains) // self._n_watched, 1)]
         self._looks.append(now := (chains[:, self._watched] - self._centre) / self._spread)
         if len(self._looks) < _N_LOOKS:
             return False

@@ -32,6 +32,8 @@ _DAMPING = 0.75
 
 
 def is_deep(model: Model) -> bool:
+    if sum(group.hidden for group in model.groups.values()) < 2:
+        return False
     polynomial = model.polynomial
     is_pairwise = polynomial.order == 2 and not (polynomial.tables or polynomial.functions)
     return is_pairwise and model.layout.hidden.sum() >= _FEWEST_HIDDEN and model.family == "dbm"
