@@ -9,6 +9,7 @@ import numpy as np
 
 from energymodels.cli import inputs
 from energymodels.cli.output import Exit, check_output, remark, report, say
+from energymodels.cli.placement import add_device
 from energymodels.cli.settings import build, public_classes
 from energymodels.io.contents import suffix_of
 from energymodels.io.data.source import Source
@@ -43,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-centering", action="store_false", dest="centering")
     add("--checkpoint", metavar="FILE", help="kept up to date; the same command resumes from it")
     add("--checkpoint-seconds", type=float, default=30.0, metavar="N", help="(default: 30)")
+    add_device(parser)
 
 
 def run(options: argparse.Namespace) -> Exit:
@@ -84,7 +86,7 @@ def run(options: argparse.Namespace) -> Exit:
 
 def _settings(options: argparse.Namespace) -> dict[str, Any]:
     names = ["epochs", "batch_size", "schedule", "weight_decay", "l1", "frozen", "centering"]
-    names += ["checkpoint", "checkpoint_seconds", "seed"]
+    names += ["checkpoint", "checkpoint_seconds", "device", "seed"]
     return {name: getattr(options, name) for name in names} | {
         "rule": build("--rule", options.rule, public_classes(Rule)),
         "optimizer": build("--optimizer", options.optimizer, public_classes(SGD, Adam)),

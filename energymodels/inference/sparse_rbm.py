@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from energymodels.model.model import Model
 from energymodels.model.polynomial import Polynomial
@@ -101,6 +101,8 @@ class SparseRbm:
 
 def complete_cells(model: Model, table: SparseTable, output: str) -> SparseTable | Array:
     """Each NaN cell given its row's known cells alone, so that no question changes another."""
+    from scipy import special
+
     if output == "draws":
         raise ValueError("output is 'draws'; a SparseTable has 'best' and 'probabilities'")
     cells, rbm = (

@@ -1,13 +1,12 @@
 """Learning with no Markov chains, where exact inference is cheap."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from energymodels.engine.backend import Minibatch, Step
-from energymodels.engine.updates import ParameterUpdate
 from energymodels.learning.averages import average, average_seconds
+from energymodels.learning.gradient_rule import Ascent
 from energymodels.learning.optimizers import Adam
 from energymodels.learning.problem import Problem
 from energymodels.learning.rule import Learner, Rule
@@ -15,7 +14,6 @@ from energymodels.learning.runaway import usable_model
 from energymodels.model.data import Rows
 from energymodels.model.model import Model
 from energymodels.model.target import Target
-from energymodels.numerics.arrays import Array
 
 __all__ = ["ExactGradient", "update_seconds"]
 
@@ -74,15 +72,13 @@ def update_seconds(model: Model, rows: Rows | None, batch_size: int) -> float:
     return seconds
 
 
-class _CentredAscent:
+class _CentredAscent(Ascent):
     """Steps as if each pair's energy were W·(xᵢ − μᵢ)(xⱼ − μⱼ), for the batch's means μ."""
 
     def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
         self._problem = problem
         polynomial, layout = problem.model.polynomial, problem.model.layout
-        self._update = ParameterUpdate(
-            problem.model.parameter_vector(), problem.scales, problem.decays, polynomial.is_scale
-        )
         self._centred = np.flatnonzero(problem.biases >= 0)
         # For centering, a real unit's x² is a pair like any other.
         reals = layout.first_feature[layout.n_states == 0]
@@ -111,13 +107,3 @@ class _CentredAscent:
             shifts = np.bincount(end, changes * means[other], layout.n_features)
             theta[problem.biases[self._centred]] -= shifts[self._centred]
         return True
-
-    def parameters(self) -> Array:
-        return self._update.theta.copy()
-
-    def state(self) -> dict[str, Array]:
-        return self._update.arrays()
-
-    def restore(self, state: Mapping[str, Array]) -> None:
-        for name, array in self.state().items():
-            array[...] = state[name]

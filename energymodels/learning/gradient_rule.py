@@ -12,7 +12,7 @@ from energymodels.learning.problem import Problem
 from energymodels.learning.rule import Learner, Rule
 from energymodels.numerics.arrays import Array
 
-__all__ = ["Gradient", "GradientRule"]
+__all__ = ["Ascent", "Gradient", "GradientRule"]
 
 Gradient: TypeAlias = Callable[[Array, Minibatch], Array]
 
@@ -27,18 +27,20 @@ class GradientRule(Rule):
         """
 
     def learner(self, problem: Problem, rng: np.random.Generator) -> Learner:
-        return _Ascent(problem, self.gradient(problem, rng))
+        return _PlainAscent(problem, self.gradient(problem, rng))
 
 
-class _Ascent:
-    def __init__(self, problem: Problem, gradient: Gradient) -> None:
-        model, self._gradient = problem.model, gradient
+class Ascent(abc.ABC):
+    """A learner whose whole state is θ and the optimizer's memory."""
+
+    def __init__(self, problem: Problem) -> None:
+        model = problem.model
         self._update = ParameterUpdate(
             model.parameter_vector(), problem.scales, problem.decays, model.polynomial.is_scale
         )
 
-    def step(self, batch: Minibatch, step: Step) -> bool:
-        return self._update.apply(self._gradient(self._update.theta, batch), step)
+    @abc.abstractmethod
+    def step(self, batch: Minibatch, step: Step) -> bool: ...
 
     def parameters(self) -> Array:
         return self._update.theta.copy()
@@ -49,3 +51,12 @@ class _Ascent:
     def restore(self, state: Mapping[str, Array]) -> None:
         for name, array in self.state().items():
             array[...] = state[name]
+
+
+class _PlainAscent(Ascent):
+    def __init__(self, problem: Problem, gradient: Gradient) -> None:
+        super().__init__(problem)
+        self._gradient = gradient
+
+    def step(self, batch: Minibatch, step: Step) -> bool:
+        return self._update.apply(self._gradient(self._update.theta, batch), step)

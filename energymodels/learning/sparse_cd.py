@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import special
 
 from energymodels.engine.backend import Minibatch
 from energymodels.inference.sparse_rbm import SparseRbm
@@ -93,6 +92,8 @@ class SparseCD(GradientRule):
         self, problem: Problem, model: Model, rows: Rows, seconds: float, rng: np.random.Generator
     ) -> Array:
         """Σ log p(cell | the row's other cells), which is how `complete` predicts."""
+        from scipy import special
+
         rbm, cells = SparseRbm(model.polynomial, model.coefficients), _cells(rows, slice(None))
         statistics, row_of = rbm.group.statistics(cells.data), cells.tocoo().row
         fields, scores = rbm.hidden_fields(rbm.features(cells, statistics)), np.empty(cells.nnz)
