@@ -29,6 +29,7 @@ class Formula:
         vectors: Iterable[str] = (),
         fixed: Iterable[str] = (),
         gradients: Mapping[str, Function] | None = None,
+        check: Function | None = None,
         options: Mapping[str, Any] | None = None,
         register: bool = True,
         is_constraint: bool = False,
@@ -55,7 +56,7 @@ class Formula:
                     f"the gradient for {key!r} must take the same arguments as {self.kind}, "
                     f"and {key!r} must be a single number"
                 )
-        self.options = dict(options or {})
+        self.check, self.options = check, dict(options or {})
         self._compiled: dict[Any, Any] = {}
         if register:
             TERMS.register(self.kind, self)
@@ -79,6 +80,12 @@ class Formula:
 
         return _unpickled, (cloudpickle.dumps(vars(self) | {"_compiled": {}}),)
 
+    def is_same_as(self, other: object) -> bool:
+        """Whether another formula is this definition run again, with the same enclosed values."""
+        return other is self or (
+            isinstance(other, Formula) and self._definition() == other._definition()
+        )
+
     def restore(
         self,
         selections: Sequence[Selection],
@@ -97,6 +104,14 @@ class Formula:
                 key, compile_evaluator(function, operands, self.is_constraint)
             )
         return int(self._compiled[key].address)
+
+    def _definition(self) -> tuple[Any, ...]:
+        import cloudpickle
+
+        code, cells = self.function.__code__, self.function.__closure__ or ()
+        enclosed = [cloudpickle.dumps(cell.cell_contents) for cell in cells]
+        signature = self.arguments, [*self.defaults], self.vectors, self.is_constraint
+        return code.co_code, code.co_consts, code.co_names, enclosed, signature
 
     def _named(self, setting: str, names: Iterable[str]) -> frozenset[str]:
         chosen = frozenset([names] if isinstance(names, str) else names)
@@ -121,6 +136,7 @@ def term(function: Function | None = None, **settings: Any) -> Any:
     - `gradients`: for some arguments, a function with the same signature that gives ∂E/∂argument.
       The others are differentiated numerically.
     - `name`: what model files call it; the function's own name by default.
+    - `check`: is called with each argument's group when a term is declared, and may raise.
     - `options` and `register=False`, for generated functions: JSON values that are saved with
       each term, and passed to the `restore` of whatever else is registered under `name`.
 

@@ -40,6 +40,8 @@ class FunctionTerm(Term):
         given = (a if isinstance(a, Values) else Values(a) for a in arguments)
         self.arguments = dict(zip(formula.arguments, given, strict=True))
         super().__init__([argument.selection for argument in self.arguments.values()])
+        if formula.check:
+            formula.check(*(selection.group for selection in self.selections))
         self._set_members([self._clique_axes(name) for name in self.arguments])
         self.params, self._events, self._owners = {}, dict[str, Shape](), {}
         for role, value in params.items():

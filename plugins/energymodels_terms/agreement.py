@@ -5,7 +5,19 @@ import energymodels as em
 __all__ = ["different", "potts", "truncated_smoothness"]
 
 
-@em.term(name="terms.potts")
+def _check_comparable(a: em.Group, b: em.Group) -> None:
+    """States arrive as positions, which must mean the same on both sides."""
+    first, second = getattr(a, "states", None), getattr(b, "states", None)
+    if not (isinstance(first, tuple) and isinstance(second, tuple)):
+        return
+    if any(x != y for x, y in zip(first, second, strict=False)) and {*first} & {*second}:
+        raise ValueError(
+            f"{a.name!r} has the states {first!r:.100} and {b.name!r} has {second!r:.100}, and "
+            "they are compared by position; give both the same states in the same order"
+        )
+
+
+@em.term(name="terms.potts", check=_check_comparable)
 def potts(a: float, b: float, *, weight: float) -> float:
     """E = −weight·[a = b].
 
@@ -16,13 +28,13 @@ def potts(a: float, b: float, *, weight: float) -> float:
     return -weight * (a == b)
 
 
-@em.constraint(name="terms.different")
+@em.constraint(name="terms.different", check=_check_comparable)
 def different(a: float, b: float) -> bool:
     """Forbid a = b, as between the neighbours of a graph colouring."""
     return a != b
 
 
-@em.term(name="terms.truncated_smoothness", fixed=["power"])
+@em.term(name="terms.truncated_smoothness", fixed=["power"], check=_check_comparable)
 def truncated_smoothness(
     a: float, b: float, *, weight: float, cap: float = 1.0, power: float = 1.0
 ) -> float:

@@ -164,3 +164,11 @@ def test_every_formula_has_its_entry_point():
 def test_bad_clauses_are_named(literals):
     with pytest.raises(ValueError, match="clause 0 is"):
         terms.clauses(em.Binary("x", 3), literals)
+
+
+@pytest.mark.parametrize("kind", [terms.potts, terms.different])
+def test_labels_in_another_order_are_not_compared_by_position(kind):
+    home = em.Categorical("home", states=["red", "green"])
+    kind(home, em.Categorical("work", states=["red", "green", "blue"]))
+    with pytest.raises(ValueError, match="the same states in the same order"):
+        kind(home, em.Categorical("work", states=["green", "red"]))
