@@ -26,6 +26,7 @@ __all__ = [
     "VERSION",
     "ModelFileError",
     "as_label",
+    "check_registered",
     "checked_selection",
     "load",
     "read_notes",
@@ -61,7 +62,7 @@ def save(
     check_model(model)
     path = _as_path(path)
     for part in model.parts:
-        _check_registered(part)
+        check_registered(part)
     arrays: list[Array] = []
 
     def store(array: Array) -> int:
@@ -110,7 +111,7 @@ def _read(path: Any, build: _Builder[Result]) -> Result:
             ) from error
 
 
-def _check_registered(part: Group | Term) -> None:
+def check_registered(part: Group | Term) -> None:
     """Refuse what would load as something else, or not at all."""
     registry, own = (
         UNITS if isinstance(part, Group) else TERMS,
@@ -126,6 +127,11 @@ def _check_registered(part: Group | Term) -> None:
         raise TypeError(
             f"{part!r} cannot be saved: its kind {part.kind!r} {owner}; "
             "give it a kind of its own, and register that"
+        )
+    if isinstance(own, Formula) and not own.is_same_as(known):
+        raise TypeError(
+            f"{part!r} cannot be saved: another function has since taken the name {part.kind!r}, "
+            "and would be loaded in its place; give each its own, with @em.term(name=...)"
         )
 
 

@@ -206,3 +206,20 @@ def test_a_constraint_adds_decimals_exactly(size):
         n_allowed = sum(math.comb(size, k) for k in range(4))
         assert np.exp(em.log_partition(model).value) == pytest.approx(n_allowed)
         assert em.sample(model, 50, sampler=em.Gibbs(), seed=0)["items"].sum(axis=-1).max() == 3
+
+
+@pytest.mark.parametrize("write", [em.save, em.write_spec])
+def test_a_term_whose_name_was_taken_over_is_not_saved(write, tmp_path):
+    def scaled(factor):
+        @em.term
+        def scaled_bond(a, b):
+            return factor * a * b
+
+        return em.Model(scaled_bond(s[0], s[1]))
+
+    first = scaled(1.0)
+    scaled(1.0)  # As when a notebook's cell is run again.
+    write(first, tmp_path / "same")
+    scaled(-2.0)
+    with pytest.raises(TypeError, match="has since taken the name 'scaled_bond'"):
+        write(first, tmp_path / "other")

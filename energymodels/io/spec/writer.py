@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from energymodels.io.contents import PathLike, writing
+from energymodels.io.model_file import check_registered
 from energymodels.io.spec.indexing import as_index_text
 from energymodels.io.spec.reader import TERM_KEYS
 from energymodels.model.directed import Directed
@@ -29,6 +30,8 @@ _FEW = 8
 
 def write(model: Model, path: PathLike, values: bool) -> None:
     check_model(model)
+    for part in model.parts:
+        check_registered(part)
     text = "\n".join(_lines(_spec(model, values))).lstrip("\n") + "\n"
     with writing(path) as file:
         file.write(text.encode())
