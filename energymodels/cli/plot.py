@@ -87,7 +87,7 @@ def _draw(options: argparse.Namespace, opened: inputs.Opened, ax: "Axes") -> "Ax
             return plot.learning_curve({k: np.array(v) for k, v in history.items()}, ax)
         case "completions":
             return _draw_completions(options, opened, count or 10, ax)
-    given, sampler = settings.given_of(options, model), settings.sampler_of(options)
+    given, sampler = settings.given_of(options, model, opened.form), settings.sampler_of(options)
     run = {"sampler": sampler, "given": given, "beta": options.beta, "seed": options.seed}
     if options.picture == "traces":
         samples = sample(model, options.sweeps, warmup=0, **run)

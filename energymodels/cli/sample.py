@@ -56,7 +56,7 @@ def run(options: argparse.Namespace) -> None:
         sampler=settings.sampler_of(options),
         warmup=options.warmup,
         thin=options.thin,
-        given=settings.given_of(options, model),
+        given=settings.given_of(options, model, opened.form),
         beta=options.beta,
         seed=options.seed,
         executor=options.executor,

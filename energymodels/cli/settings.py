@@ -10,9 +10,11 @@ import numpy as np
 
 import energymodels
 from energymodels.io.data.column import Column
+from energymodels.io.data.form import Form
 from energymodels.io.data.kinds import CellError
 from energymodels.io.data.labels import name_key
 from energymodels.io.data.matching import column_names, decoded, encode, finder
+from energymodels.io.data.numerals import Style, fits
 from energymodels.model.model import Model
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.checks import unknown_name
@@ -77,7 +79,7 @@ def sampler_of(options: argparse.Namespace) -> Any:
     return build("--sampler", options.sampler, SAMPLERS)
 
 
-def given_of(options: argparse.Namespace, model: Model) -> dict[str, Array] | None:
+def given_of(options: argparse.Namespace, model: Model, form: Form) -> dict[str, Array] | None:
     if not options.given:
         return None
     places: list[tuple[Any, Group, slice]] = []
@@ -93,18 +95,25 @@ def given_of(options: argparse.Namespace, model: Model) -> dict[str, Array] | No
         name, text = next((split for split in splits if find(split[0])), splits[0])
         if not find(name):
             raise unknown_name("--given", name, (name for name, _, _ in places))
-        _, group, units = places[find(name)[0]]
+        column, group, units = places[find(name)[0]]
         x = given.setdefault(group, np.full(group.size, np.nan))[units]
         cells = text.split(",") if len(x) > 1 else [text]
         if len(cells) not in (1, len(x)):
             raise ValueError(f"--given {name} has {len(cells)} values; expected {len(x)}, or one")
-        x[:] = _numbers(f"--given {setting}", cells, group)
+        mark = _mark_of(text, form.styles.get(column, Style()))
+        x[:] = _numbers(f"--given {setting}", cells, group, mark)
     return {group.name: decoded(group, x) for group, x in given.items()}
 
 
-def _numbers(option: str, cells: list[str], group: Group) -> Array:
+def _mark_of(text: str, style: Style) -> str:
+    """The training column's decimal mark, if the text is written as that column was."""
+    is_alike = fits(text, style.mark) and ("." not in text or style.thousands == ".")
+    return style.mark if is_alike else "."
+
+
+def _numbers(option: str, cells: list[str], group: Group, mark: str) -> Array:
     try:
-        x, unknown = encode(Column.from_text("", cells, np.arange(len(cells)), ".", None), group)
+        x, unknown = encode(Column.from_text("", cells, np.arange(len(cells)), mark, None), group)
     except CellError as error:
         raise ValueError(f"{option} holds {cells[error.args[0][0]]!r}, {error.args[1]}") from None
     if len(unknown):

@@ -30,9 +30,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> Exit:
-    model = inputs.open_model(options.model).model
+    opened = inputs.open_model(options.model)
+    model = opened.model
     test = {
-        "given": settings.given_of(options, model),
+        "given": settings.given_of(options, model, opened.form),
         "beta": options.beta,
         "level": options.level,
     }

@@ -299,3 +299,13 @@ def test_quantities_with_many_flaws_are_not_left_out_as_identifiers(command):
 
 def test_infer_says_that_it_reads_only_networks(command):
     assert "not a UAI network" in command("infer", "birds.em", "--task", "PR", code=1)[1]
+
+
+def test_thousands_points_of_the_training_table_are_not_read_as_decimals(command):
+    rows = (f"{row % 7},5;{1 + row % 9}.{row:03}\n" for row in range(30))
+    Path("de.csv").write_text("x;y\n" + "".join(rows))
+    command("fit", "de.csv", "--kind", "gaussian", "--hidden=0", "--epochs=1", "-o", "de.em")
+    Path("new.csv").write_text("y\n2.000\n")
+    assert "--decimal" in command("complete", "de.em", "new.csv", code=1)[1]
+    output, _ = command("sample", "de.em", "-n", 1, "--given", "x=2,5", "--given", "y=2.000")
+    assert output.splitlines()[1] == "2,5;2.000"

@@ -18,7 +18,7 @@ from energymodels.io.data.form import Form
 from energymodels.io.data.kinds import CellError, Choice
 from energymodels.io.data.labels import MISSING, as_text, guarded, is_formula, tidied
 from energymodels.io.data.matching import encode
-from energymodels.io.data.numerals import MARKS, fits, is_number
+from energymodels.io.data.numerals import MARKS, Style, fits, is_number
 from energymodels.io.data.outline import Record
 from energymodels.io.data.source import Options
 from energymodels.io.data.spelling import quoted, spell
@@ -49,6 +49,8 @@ class Sheet(Table):
             cause, line = error.args
             hint = "check its quotes, and double any that are part of a cell"
             raise FormatError(f"{path}, line {line}: {cause}; {hint}") from None
+        # By position, a cell such as 1.234 whose mark only custom decided.
+        self._guessed: dict[int, str] = {}
         marks = self._decimal_marks(cells)
         self._mark = options.decimal or MARKS[marks.count(",") > marks.count(".")]
         columns = zip(self._names, cells, codes, marks, strict=True)
@@ -81,6 +83,9 @@ class Sheet(Table):
                 f"there are {self._n_used:,} columns with no names, and the model was trained on "
                 f"{form.n_unnamed:,}; give both files the same columns"
             )
+        for _, _, name, position in self.places(model, True):
+            if position in self._guessed and form.styles.get(name, Style()).mark != ".":
+                raise self._ambiguous(position)
         super().check_against(model, form)
 
     def write_filled(self, file: IO[bytes], gaps: Sequence[Gaps]) -> None:
@@ -183,14 +188,18 @@ class Sheet(Table):
         found = [_marks_that_fit(cells) for cells in columns]
         certain = {marks for marks, _ in found if len(marks) == 1}
         usual = self._options.decimal or ("".join(certain) if len(certain) == 1 else "")
-        for name, (marks, example) in zip(self._names, found, strict=True):
-            is_english = self._delimiter == "," or (self._delimiter != ";" and "." in example)
-            if marks == MARKS and not usual and not is_english:
-                raise self.error(
-                    f"column {name!r} holds {example!r}, whose mark may part decimals or "
-                    "thousands; set the 'decimal' option to '.' or ','"
-                )
+        for position, (marks, example) in enumerate(found):
+            if marks == MARKS and not usual:
+                self._guessed[position] = example
+                if not (self._delimiter == "," or (self._delimiter != ";" and "." in example)):
+                    raise self._ambiguous(position)
         return [(usual or ".") if marks == MARKS else marks for marks, _ in found]
+
+    def _ambiguous(self, position: int) -> FormatError:
+        return self.error(
+            f"column {self._names[position]!r} holds {self._guessed[position]!r}, whose mark may "
+            "part decimals or thousands; set the 'decimal' option to '.' or ','"
+        )
 
     def _remark(self) -> None:
         read = [f"{self._file.encoding} text"] * (not self._file.encoding.startswith("utf"))
