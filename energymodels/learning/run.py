@@ -61,9 +61,8 @@ class Run:
             span, first = slice(first, first + start.size), first + start.size
             distance = np.zeros(start.size)
             np.subtract(theta[span], start.ravel(), out=distance, where=problem.decays[span])
-            if (
-                np.abs(distance, out=distance) > self._rule.most_steps * problem.scales[span]
-            ).any():
+            np.abs(distance, out=distance)
+            if (distance / self._rule.most_steps > problem.scales[span]).any():
                 raise RunawayError(f"{name} has moved by {distance.max():.3g}")
         return model
 
