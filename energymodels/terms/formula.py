@@ -168,10 +168,10 @@ def constraint(function: Function | None = None, **settings: Any) -> Any:
 
     >>> import energymodels as em
     >>> @em.constraint
-    ... def within_budget(cost, *, budget):
+    ... def is_affordable(cost, *, budget):
     ...     return cost - budget
     >>> x = em.Binary("x", 3)
-    >>> model = em.Model(within_budget(em.Sum(x, weight=[2, 3, 4]), budget=5))
+    >>> model = em.Model(is_affordable(em.Sum(x, weight=[2, 3, 4]), budget=5))
     >>> model.energy({"x": [[1, 1, 0], [0, 1, 1]]}).tolist()
     [0.0, inf]
     """
