@@ -25,6 +25,7 @@ nav:
       - exact.md
       - minimize.md
       - training.md
+      - rules.md
       - directed.md
       - markov.md
       - hopfield.md
