@@ -11,6 +11,7 @@ import sys
 import time
 
 import numpy as np
+from annealed_score import annealed_score
 
 import energymodels as em
 
@@ -29,10 +30,12 @@ def reweighted(train):
 
 def dbn(train):
     # The first layer is trained apart only so that it can have more epochs than the second.
-    first = em.fit(em.dbm(784, 500), train, epochs=80, seed=0).model
-    model = em.dbm(784, 500, 2000).with_parameters(first.parameters).directed(keep_top=True)
-    rule = em.UpDown(pretraining={"epochs": 15})
-    return em.fit(model, train, rule=rule, epochs=1, seed=0).model
+    settings = {"rule": em.PCD(8, redraw=False), "weight_decay": 2.5e-4}
+    first = em.fit(em.rbm(784, 500), train, epochs=120, seed=0, **settings).model
+    stack = first + em.Coupling(first.groups["h"], em.Binary("g", 2000, hidden=True))
+    rule = em.UpDown(8, pretraining=settings | {"epochs": 8, "optimizer": em.Adam(5e-4)})
+    settings |= {"rule": rule, "optimizer": em.Adam(1e-4)}
+    return em.fit(stack.directed(keep_top=True), train, epochs=1, seed=0, **settings).model
 
 
 # Each with the draws in the bound that its published figure has: 1 is the variational bound.
@@ -41,15 +44,13 @@ RECIPES = {"wake-sleep": (wake_sleep, 1), "reweighted": (reweighted, 1000), "dbn
 data, name = np.load(sys.argv[1]), sys.argv[2]
 split = sys.argv[3] if len(sys.argv) > 3 else "test"
 (recipe, n_draws), path = RECIPES[name], pathlib.Path(f"mnist_{name}.em")
-if not path.exists():
-    began = time.process_time()
-    em.save(recipe(data["train"]), path)
-    print(f"Trained in {time.process_time() - began:.0f} s of processor time")
-model = em.load(path)
-
-# Short annealing runs flatter a top's log Z, so double the steps until it stands still.
-n_steps, earlier, log_z = 10_000, np.inf, em.log_partition(model, n_steps=10_000, seed=0)
-while not log_z.exact and abs(log_z.value - earlier) > 0.1:
-    n_steps, earlier = 2 * n_steps, log_z.value
-    log_z = em.log_partition(model, n_steps=n_steps, seed=0)
-print(split, em.log_likelihood(model, data[split], n_draws=n_draws, n_steps=n_steps, seed=0))
+with em.threads(1):
+    if not path.exists():
+        began = time.process_time()
+        em.save(recipe(data["train"]), path)
+        print(f"Trained in {time.process_time() - began:.0f} s of one core", flush=True)
+    model = em.load(path)
+    if model.top:
+        print(split, annealed_score(model, data[split], n_draws=n_draws))
+    else:
+        print(split, em.log_likelihood(model, data[split], n_draws=n_draws, seed=0))
