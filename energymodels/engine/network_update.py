@@ -95,7 +95,7 @@ class NetworkUpdate:
             self._kept = aligned_zeros((len(weights), states.shape[1]))
         kept, sums = (
             self._kept[: np.count_nonzero(weights)],
-            aligned_zeros(round_up(len(offsets), WIDTH)),
+            np.zeros(round_up(len(offsets), WIDTH), np.float32),
         )
         keep_rows(kept, states, weights, False, sums)
         self._n_batches += 1
@@ -104,7 +104,7 @@ class NetworkUpdate:
 
         gradient[self._entries.slots], pulls = 0, {}
         for layer in self._network.layers:
-            mine, pulls[layer] = residuals[layer], aligned_zeros(layer.width)
+            mine, pulls[layer] = residuals[layer], np.zeros(layer.width, np.float32)
             keep_rows(mine, mine, weights, True, pulls[layer])
             gradient[layer.columns] = pulls[layer][: layer.size]
             pulls[layer][: layer.size] *= self._is_centred[layer.columns]
