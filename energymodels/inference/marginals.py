@@ -83,6 +83,8 @@ def mean_features(
     check_method(method, *APPROXIMATIONS)
     if method in APPROXIMATIONS:
         return as_estimate(target, method, of_means=True)
+    if method == "auto" and isinstance(target.model, Directed) and not target.model.has_joint:
+        method = "mcmc"
     if solver := exact_solver(target, method):
         means = solver.solve_possible(with_means=True).means
         return Estimate(means, np.zeros_like(means), True, method=str(solver))

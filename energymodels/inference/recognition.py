@@ -67,7 +67,9 @@ def _top_log_weights(model: Directed, known: Array, states: Array) -> Array:
 def is_recognised(target: Target) -> bool:
     """Whether a query about these rows falls to q: it has been trained, and exact is not cheap."""
     model = target.model
-    return isinstance(model, Directed) and model.has_recognition and not Solver(target).is_cheap
+    if not (isinstance(model, Directed) and model.has_recognition):
+        return False
+    return not (model.has_joint and Solver(target).is_cheap)
 
 
 def recognition_means(model: Directed, known: Array) -> Array:

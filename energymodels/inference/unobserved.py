@@ -62,7 +62,8 @@ class Unobserved:
     def _choose(self, target: Target) -> str:
         if is_ancestral(target):
             return "exact" if Solver(top_target(target)).is_cheap else "mcmc"
-        if self.n_draws or is_recognised(target):
+        lacks_joint = isinstance(target.model, Directed) and not target.model.has_joint
+        if self.n_draws or lacks_joint or is_recognised(target):
             return "recognition"
         if Solver(target).is_cheap:
             return "exact"

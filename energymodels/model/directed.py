@@ -12,7 +12,7 @@ from energymodels.model.conditional import Conditional, conditionals
 from energymodels.model.family import Family
 from energymodels.model.layout import Layout
 from energymodels.model.model import Model
-from energymodels.model.normalisers import normalisers
+from energymodels.model.normalisers import NoJointError, normalisers
 from energymodels.model.order import Direction, read_direction
 from energymodels.model.polynomial import Polynomial
 from energymodels.model.recognition import derive_recognition, recognised_groups
@@ -100,6 +100,15 @@ class Directed(Model):
         return bool(
             self._recognition and self._recognition.unset != self._recognition.parameters.keys()
         )
+
+    @property
+    def has_joint(self) -> bool:
+        """Whether `joint`, and so every query that needs it, can be had."""
+        try:
+            self.joint()
+        except NoJointError:
+            return False
+        return True
 
     @property
     def arrows(self) -> frozenset[tuple[str, str]]:

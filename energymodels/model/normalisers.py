@@ -15,13 +15,17 @@ from energymodels.parameters import Fixed
 from energymodels.terms import Monomials, Table, Term
 from energymodels.units import Group, Selection
 
-__all__ = ["normalisers"]
+__all__ = ["NoJointError", "normalisers"]
 
 # Tables over the parents' states may have this many cells in all for one group: where sums of
 # weights could serve instead, and where nothing else can.
 _FEW_CELLS, _MOST_CELLS = 2**16, 2**24
 # Tables this small are allowed however many there are.
 _FEW_CELLS_EACH = 64
+
+
+class NoJointError(ValueError):
+    """Some child's normaliser cannot be written as a term."""
 
 
 def normalisers(conditional: Conditional, model: Model) -> Iterator[Term | Model]:
@@ -47,7 +51,7 @@ def normalisers(conditional: Conditional, model: Model) -> Iterator[Term | Model
         weights = _weight_matrix(conditional, layout, coefficients)
         yield SummedNormalisers(group, coefficients[conditional.own], weights, layout)
     else:
-        raise ValueError(
+        raise NoJointError(
             f"this query needs the normalisers of {group.name!r} as tables, since its terms are "
             f"not all pairwise, but its parents are continuous or have over {_MOST_CELLS:,} "
             "states. Such a model can be trained, scored, and sampled with only its roots given"

@@ -275,3 +275,14 @@ def test_a_child_needs_an_allowed_state():
     model = em.Model(em.Table(x[0], x[1], energy=[[0, 0], [np.inf, np.inf]])).directed()
     with pytest.raises(ValueError, match="each child needs an allowed state"):
         em.sample(model, seed=0)
+
+
+def test_a_model_with_no_joint_is_still_scored_and_sampled():
+    v, h, g = em.Binary("v", 2), em.Binary("h", 30, hidden=True), em.Binary("g", 30, hidden=True)
+    gated = em.Model(em.Coupling(v, h), em.Coupling(h, g), em.Product(v[:, None], h, g))
+    model, rows = randomised(gated.directed(), spread=0.05), [[0, 0], [0, 1], [1, 0], [1, 1]]
+    chances = np.exp(em.log_likelihood(model, rows, per_row=True, seed=0).value)
+    assert em.marginals(model, seed=0)["v"].value == pytest.approx(chances @ rows, abs=0.05)
+    assert em.encode(model, rows).shape == (4, 60)
+    with pytest.raises(ValueError, match="needs the normalisers of 'v' as tables"):
+        em.sample(model, given={"v": 1})
