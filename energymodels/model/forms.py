@@ -164,7 +164,7 @@ def _merged_pandas(series: Any, rows: Array, new: Array) -> Any:
 
     if isinstance(series.dtype, pandas.CategoricalDtype):
         series = series.cat.add_categories(pandas.Index(new).difference(series.cat.categories))
-    elif series.dtype.kind == "b":
+    elif pandas.api.types.infer_dtype(series) == "boolean":  # Also objects, as gaps make them.
         new = new.astype(bool)
     elif series.isna().all() and len(rows) == len(series):
         return pandas.Series(new, series.index, name=series.name)

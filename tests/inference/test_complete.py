@@ -214,3 +214,9 @@ def test_counts_and_bounded_units_get_their_means():
     assert np.allclose(
         em.complete(em.Model(n, p), [[NAN, NAN]], output="probabilities"), [[7.2, 3]]
     )
+
+
+def test_truth_values_with_gaps_are_filled_with_truth_values():
+    table = pd.DataFrame({"flag": [False, np.nan, None]})
+    filled = em.complete(em.Model(em.Binary("flag", bias=3)), table)
+    assert list(map(str, filled["flag"])) == ["False", "True", "True"]
