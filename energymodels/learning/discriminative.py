@@ -54,6 +54,8 @@ class Discriminative(ContrastRule):
     k: int = 4
     score_name: ClassVar[str] = "conditional_log_likelihood"
     reconstructs: ClassVar[bool] = False
+    # A label says far less than a whole row, and the usual decay would hold the weights at 0.
+    decay_factor: ClassVar[float] = 0.075
 
     def __post_init__(self) -> None:
         as_number("generative", self.generative)

@@ -40,7 +40,7 @@ def test_missing_features_and_unseen_codes_are_summed_out(classifier):
 def test_a_measurement_between_0_and_1_is_not_taken_for_a_bit():
     x = np.random.default_rng(0).random((300, 2))
     y = abs(x[:, 0] - 0.5) < 0.25
-    options = {"max_iter": 500, "alpha": 1e-3, "random_state": 0}
+    options = {"max_iter": 500, "random_state": 0}  # The default decay must let it learn, too.
     assert RBMClassifier(**options).fit(x[:150], y[:150]).score(x[150:], y[150:]) > 0.9
 
     pixels = RBMClassifier(2, max_iter=1).fit((8 * x - 4).clip(0, 1), y)
