@@ -111,6 +111,7 @@ class Tracer:
         self.conditions: dict[str, Any] = {}
         self.interventions: dict[str, Any] = {}
         self._sources: dict[str, Variable | Parameter | None] = {}
+        self._cut_off: set[Variable] = set()
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
@@ -157,6 +158,13 @@ class Tracer:
                     f"{site.name!r} reads {leaf.source.name!r} from another run of a program; "
                     "declare it inside this one"
                 )
+        for parent in self._cut_off.intersection(site.parents if self._cut_off else ()):
+            raise ValueError(
+                f"{site.name!r} reads the unknown count {parent.name!r}, and could make any value "
+                "of it likely; say how large it can be, as in ppl.Poisson(rate, most=100)"
+            )
+        if site.distribution and site.distribution.is_cut_off:
+            self._cut_off.update(site.variables)
         self.trace.sites[site.name] = site
 
     @property

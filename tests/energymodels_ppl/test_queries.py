@@ -223,6 +223,7 @@ def test_drawing():
         ),
         ("ppl.sample('y', ppl.Categorical([0.5, 0.3]))", "sums to 0.8"),
         ("ppl.sample('y', ppl.Poisson(1e6))", "the limit is 4,095"),
+        ("ppl.observe('y', ppl.Normal(ppl.sample('n', ppl.Poisson(2))), 30)", "unknown count 'n'"),
         ("ppl.observe('y', ppl.Bernoulli(0.5), [0, 255])", "holds 255"),
         ("ppl.observe('y', ppl.Poisson(2), [1.5])", "value 1.5; expected whole numbers"),
         ("ppl.observe('y', ppl.Normal(x), np.ones((3, 1)))", r"\(3, 1\); expected \(3, 3\)"),

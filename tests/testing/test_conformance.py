@@ -100,7 +100,7 @@ class HidesAnOption(em.Discrete):
         (BorrowsKernels("x"), {"samplers"}),
         (HidesAnOption("x", top=5), {"options"}),
     ],
-    ids=repr,
+    ids=lambda value: repr(sorted(value) if isinstance(value, set) else value),
 )
 def test_wrong_kinds_of_unit_are_rejected(group, failures):
     assert failed_checks(check_unit, group) == failures
@@ -153,7 +153,7 @@ def never_registered(a, b, *, weight):
         (decaying_bond(S[1:], S[:-1], rate=0.5), {"gradients"}),
         (never_registered(S[1:], S[:-1], weight=0.5), {"files"}),
     ],
-    ids=repr,
+    ids=lambda value: repr(sorted(value) if isinstance(value, set) else value),
 )
 def test_wrong_kinds_of_term_are_rejected(term, failures):
     assert failed_checks(check_term, term) == failures

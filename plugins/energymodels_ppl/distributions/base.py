@@ -50,6 +50,8 @@ class Distribution(abc.ABC):
 
     event_shape: Shape = ()
     is_normalised = True
+    # Whether unknown values stop at a bound that suits this distribution, but not any posterior.
+    is_cut_off = False
 
     def __init__(self) -> None:
         self.batch_shape: Shape = ()

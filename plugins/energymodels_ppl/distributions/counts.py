@@ -67,6 +67,7 @@ class Poisson(Distribution):
         if not (highest < math.inf or self._most or is_missing.all()):
             highest = 2 * largest + 10
             suited.rate = where(is_missing, minimum(self.rate, highest), self.rate)
+        suited.is_cut_off = self._most is None and bool(is_missing.any())
         suited._most = max(self._most or np.ceil(highest + 8 * np.sqrt(highest) + 16), largest)
         return suited
 
