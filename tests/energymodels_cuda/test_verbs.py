@@ -54,7 +54,7 @@ def test_minimize_finds_the_lowest_state():
 
 def test_fit_learns_and_resumes_from_a_checkpoint(tmp_path):
     def fit(**options):
-        return em.fit(LAYERS, ROWS, epochs=80, device="cuda", seed=0, **options).model
+        return em.fit(LAYERS, ROWS, epochs=200, device="cuda", seed=0, **options).model
 
     def interrupt(found):
         if next(calls) == 2:
