@@ -128,6 +128,11 @@ class _Emitter:
         kind = self.context.get_value_type(self.result)
         return self.builder.load(self.address(0, kind), align=_alignment(kind))
 
+    def call_pointer(self, arguments: list[Any]) -> None:
+        """Call the function whose address is the first argument. It returns nothing."""
+        shape = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        self.builder.call(self.builder.inttoptr(self.values[0], shape.as_pointer()), arguments)
+
     def call(self, name: str, *operands: Any) -> Any:
         """Call an LLVM intrinsic that returns the type of its first operand."""
         kind = operands[0].type
@@ -364,9 +369,7 @@ def box(call: _Emitter) -> Any:
 @primitive(lambda address, arguments: types.none)
 def call_address(call: _Emitter) -> None:
     """`call_address(address, (first, second, …))`: run a `Callback` of exactly these types."""
-    arguments = cgutils.unpack_tuple(call.builder, call.values[1])
-    shape = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
-    call.builder.call(call.builder.inttoptr(call.values[0], shape.as_pointer()), arguments)
+    call.call_pointer(cgutils.unpack_tuple(call.builder, call.values[1]))
 
 
 @primitive(lambda source, at, stride, target, to, target_stride: types.none)

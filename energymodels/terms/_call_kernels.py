@@ -48,8 +48,7 @@ def call_evaluator(call: Any) -> None:
         call.address(5, ir.DoubleType()),
         call.operand(7, types.int64),
     ]
-    shape = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
-    call.builder.call(call.builder.inttoptr(call.values[0], shape.as_pointer()), arguments)
+    call.call_pointer(arguments)
 
 
 @kernel

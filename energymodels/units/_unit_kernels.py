@@ -41,5 +41,4 @@ def call_unit_kernel(call: Any) -> None:
         call.operand(5, types.int64),
         call.address(6, ir.FloatType()),
     ]
-    shape = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
-    call.builder.call(call.builder.inttoptr(call.values[0], shape.as_pointer()), arguments)
+    call.call_pointer(arguments)
