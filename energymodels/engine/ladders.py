@@ -12,6 +12,7 @@ from energymodels.engine.chains import (
     changed_by_sweeps,
     outputs_of,
 )
+from energymodels.engine.placement import placement
 from energymodels.engine.remote import run_remotely
 from energymodels.engine.threads import run_sweeps_in_parts
 from energymodels.numerics.arrays import Array
@@ -34,12 +35,17 @@ class LadderSweeps(NamedTuple):
         if device := self.replicas.device:
             device.run_ladders(self)
             return
-        cycles, n_bytes = self.cycles * self.n_sweeps, 2 * self.replicas.n_shared_bytes
-        if not run_remotely(self, self.top.n_tiles, cycles, n_bytes):
-            self.run_here()
+        if placement().executor:
+            cycles, n_bytes = self.cycles * self.n_sweeps, 2 * self.replicas.n_shared_bytes
+            if run_remotely(self, self.top.n_tiles, cycles, n_bytes):
+                return
+        self._sweep(self.actions.table)
 
     def run_here(self) -> None:
-        replicas, table = self.replicas, self.replicas.resolved(self.actions.roles).table
+        self._sweep(self.replicas.resolved(self.actions.roles).table)
+
+    def _sweep(self, table: Array) -> None:
+        replicas = self.replicas
 
         def run(part: int, ladders: slice, sweeps: slice) -> None:
             run_ladders(
