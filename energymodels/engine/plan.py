@@ -16,7 +16,7 @@ from energymodels.model.polynomial import Polynomial
 from energymodels.numerics.arrays import Array, aligned_zeros, offsets, round_up
 from energymodels.numerics.vectors import WIDTH
 
-__all__ = ["Plan", "Tuning", "flip_cycles", "plan_for"]
+__all__ = ["Plan", "Tuning", "cycles_per_chain", "flip_cycles", "plan_for"]
 
 # Sums of β·coefficient must stay finite in float32, and far below a constraint's penalty.
 _LARGEST_WEIGHT = 1e24
@@ -57,6 +57,12 @@ def plan_for(model: Model, tuning: Tuning | None = None, *, learning: bool = Fal
     polynomial = model.polynomial
     tied = learning and not polynomial.derived(untied_pairs).all()
     return polynomial.derived(Plan, tuning or Tuning(), tied)
+
+
+def cycles_per_chain(model: Model) -> float:
+    """Roughly what a sweep costs for each of many chains."""
+    plan = plan_for(model)
+    return min(plan.cycles(1), plan.cycles(WIDTH) / WIDTH)
 
 
 def flip_cycles(n_units: int) -> float:

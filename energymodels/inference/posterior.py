@@ -7,14 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from energymodels.engine.chains import Chains
-from energymodels.engine.plan import plan_for
+from energymodels.engine.plan import cycles_per_chain
 from energymodels.exact import Solver
 from energymodels.inference.estimate import exact_solver
 from energymodels.inference.importance import Annealing, Runs, effective_count, relative_weights
 from energymodels.model.pairwise import is_pairwise
 from energymodels.model.target import ImpossibleError, Target
 from energymodels.numerics.arrays import Array, slices
-from energymodels.numerics.vectors import WIDTH
 from energymodels.sampling.budget import CYCLES_PER_SECOND
 from energymodels.sampling.local import Sweeps
 from energymodels.sampling.path import Path
@@ -84,8 +83,7 @@ def _solve(
 
 def _effort(target: Target, seconds: float, n_draws: int) -> tuple[int, int]:
     """Chains and sweeps for a row. They grow together: one finds modes, and the other mixes."""
-    plan = plan_for(target.model)
-    work = seconds * CYCLES_PER_SECOND / min(plan.cycles(1), plan.cycles(WIDTH) / WIDTH) / 2
+    work = seconds * CYCLES_PER_SECOND / cycles_per_chain(target.model) / 2
     n_chains = max(int(np.clip(math.sqrt(work / 8), _FEWEST_CHAINS, _MOST_CHAINS)), 2 * n_draws)
     return n_chains, int(np.clip(work / n_chains, _FEWEST_SWEEPS, _MOST_SWEEPS))
 

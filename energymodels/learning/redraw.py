@@ -11,11 +11,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from energymodels.engine.backend import Backend, Step
+from energymodels.engine.plan import cycles_per_chain
 from energymodels.exact import Solver
 from energymodels.inference.importance import Annealing, Runs
 from energymodels.learning.modes import Weighted, draws_near
 from energymodels.learning.runaway import usable_model
-from energymodels.learning.scoring import cycles_per_chain
 from energymodels.model.model import Model
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array

@@ -11,12 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from energymodels.engine.backend import Backend, FreePhase, Minibatch, Phases, Step, Training
-from energymodels.engine.plan import plan_for
+from energymodels.engine.plan import cycles_per_chain, plan_for
 from energymodels.inference.features import has_independent_hidden_units
 from energymodels.learning.problem import Problem
 from energymodels.learning.redraw import Redraw
 from energymodels.learning.rule import Learner, Rule
-from energymodels.learning.scoring import cycles_per_chain
 from energymodels.learning.stack import is_deep, stacked
 from energymodels.model.model import Model
 from energymodels.model.target import Target

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from energymodels.engine.plan import plan_for
+from energymodels.engine.plan import cycles_per_chain
 from energymodels.exact import Solver
 from energymodels.inference.bound import mean_field_bound
 from energymodels.inference.importance import Annealing
@@ -11,10 +11,9 @@ from energymodels.model.data import Rows
 from energymodels.model.model import Model
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array
-from energymodels.numerics.vectors import WIDTH
 from energymodels.sampling.budget import CYCLES_PER_SECOND
 
-__all__ = ["cycles_per_chain", "quick_log_likelihood", "quick_log_z"]
+__all__ = ["quick_log_likelihood", "quick_log_z"]
 
 # Chains and least steps of annealing for one log Z that all rows share, and for each row's own.
 _SHARED, _OWN = (64, 200), (2, 20)
@@ -63,12 +62,6 @@ def quick_log_z(target: Target, seconds: float, rng: np.random.Generator) -> Arr
     cycles = n_chains * len(target.known) * cycles_per_chain(target.model)
     n_steps = max(fewest, int(seconds * CYCLES_PER_SECOND / cycles))
     return np.asarray(Annealing(n_steps, n_chains, tolerance=1).log_z(target, rng).value)
-
-
-def cycles_per_chain(model: Model) -> float:
-    """Roughly what a sweep costs for each of many chains."""
-    plan = plan_for(model)
-    return min(plan.cycles(1), plan.cycles(WIDTH) / WIDTH)
 
 
 def _exact_solver(target: Target, seconds: float) -> Solver | None:
