@@ -10,6 +10,7 @@ from energymodels.exact.calls import OpenCalls
 from energymodels.exact.elimination import Elimination
 from energymodels.exact.enumeration import Enumeration
 from energymodels.exact.factors import product_cells
+from energymodels.exact.gaps import Gaps
 from energymodels.exact.graph import Graph
 from energymodels.exact.method import Method
 from energymodels.exact.ordering import best_order
@@ -28,6 +29,8 @@ _CHEAP_BYTES, _MOST_BYTES = 2**30, 2**32
 _INSTANT_SECONDS = 2e-3
 _MOST_PRODUCT_CELLS = 2**24
 _PLANS_KEPT = 8
+# What it costs to plan and start a sum over one more set of units.
+_PLANNING_SECONDS = 5e-4
 
 
 class TooCostlyError(ValueError):
@@ -52,9 +55,16 @@ class Solver:
         self._patterns: dict[bytes, list[int]] = {}
         for row, bits in enumerate(np.packbits(self._free, axis=1)):
             self._patterns.setdefault(bits.tobytes(), []).append(row)
-        self._plan(patient=False)
+        self._patient, self._parts = False, list[tuple[Array, Method]]()
+        self._gaps = Gaps.within(target, (len(self._patterns) - 2) * _PLANNING_SECONDS)
+        if self._gaps:
+            self.seconds, self.n_bytes = self._gaps.seconds, 0.0
+        else:
+            self._plan(patient=False)
 
     def __str__(self) -> str:
+        if not self._parts:
+            return "enumeration of each row's gaps"
         return str(max(self._parts, key=lambda part: _seconds(part[1], len(part[0])))[1])
 
     @property
@@ -64,6 +74,8 @@ class Solver:
 
     def solve(self, with_means: bool = False) -> Solution:
         """log Z is −inf for an impossible row."""
+        if self._gaps:
+            return Solution(*self._gaps.solve()[:2])
         return Solution(*self._solve(self._target.known.shape[1] * with_means))
 
     def solve_possible(self, with_means: bool = False) -> Solution:
@@ -93,6 +105,8 @@ class Solver:
 
         A row adds nothing to the pairs of which it knows an end. They are products of its means.
         """
+        if self._gaps:
+            return self._gaps.solve(shares)[1:]
         polynomial, known = self._target.model.polynomial, self._target.known
         log_z, means = np.empty(len(known)), np.empty(known.shape)
         total = np.zeros(polynomial.n_coefficients)
@@ -117,6 +131,10 @@ class Solver:
 
     def draws(self, count: int, rng: np.random.Generator) -> Iterator[tuple[int, slice, Array]]:
         """`count` independent draws for each row, in pieces: (row, which draws, features)."""
+        if self._gaps and count * self._gaps.seconds < len(self._patterns) * _PLANNING_SECONDS:
+            for row, features in enumerate(self._gaps.draws(count, rng)):
+                yield row, slice(0, count), features
+            return
         coefficients = self._target.coefficients
         if self._target.model.polynomial.may_forbid(coefficients):
             self.solve_possible()
@@ -138,7 +156,7 @@ class Solver:
         polynomial, self._patient = self._target.model.polynomial, patient
         tabulates, plans = _can_tabulate(polynomial, self._target.known), polynomial.derived(_Plans)
         choose = plans.recall if len(self._patterns) <= _PLANS_KEPT else plans.choose
-        self._parts: list[tuple[Array, Method]] = []
+        self._parts = []
         self.seconds = self.n_bytes = 0.0
         for rows in self._patterns.values():
             method = choose(self._free[rows[0]], _Request(len(rows), tabulates, patient))
@@ -161,7 +179,7 @@ class Solver:
         return log_z, moments
 
     def _each_part(self, coefficients: Array) -> Iterator[tuple[Array, Method, Weights, Given]]:
-        if not (self.is_cheap or self._patient):
+        if not (self._parts and (self.is_cheap or self._patient)):
             self._plan(patient=True)
         if self.seconds == np.inf:
             raise TooCostlyError(f"an exact answer needs {self}. Use method='mcmc' for an estimate")
