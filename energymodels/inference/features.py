@@ -14,6 +14,7 @@ from energymodels.engine.placement import placed
 from energymodels.engine.plan import Plan, plan_for
 from energymodels.engine.remote import run_each
 from energymodels.engine.threads import run_parts, split
+from energymodels.inference.averaging import Averaging
 from energymodels.inference.marginals import mean_features
 from energymodels.inference.recognition import is_recognised, recognition_means
 from energymodels.model.ancestry import top_target
@@ -27,7 +28,7 @@ from energymodels.numerics.streams import Seed, generator
 __all__ = ["encode", "has_independent_hidden_units", "passes", "reconstruct"]
 
 # The chains that stand in for a posterior with no closed form.
-_TOLERANCE, _N_CHAINS = 0.05, 4
+_AVERAGING = Averaging(tolerance=0.05, n_chains=4)
 _BATCH_FEATURES = 2**20
 
 
@@ -131,7 +132,7 @@ def passes(
             run_parts(infer, len(shares))
         else:
             target = Target(model, 1.0, rows.features(chosen[where])).checked()
-            chains.write(mean_features(target, "auto", rng, _TOLERANCE, n_chains=_N_CHAINS).value)
+            chains.write(mean_features(target, "auto", _AVERAGING, rng).value)
         if reporter or not (is_closed or quick):
             chains.tiles.clamps[...] = np.nan
             run_parts(lambda part: batch.run(part, shares[part], down, 1), len(shares))
@@ -177,7 +178,7 @@ def _directed_means(
     else:
         # Tables of normalisers have no meaning between states, so probabilities become bits.
         bits = target.with_known(rows.features(slice(None), rng))
-        means = mean_features(bits, "auto", rng, _TOLERANCE, n_chains=_N_CHAINS).value
+        means = mean_features(bits, "auto", _AVERAGING, rng).value
     means = _seen_back(model, means, rng) if reconstructs else means
     return {g.name: x.reshape(len(x), g.size, g.width) for g, x in model.layout.by_group(means)}
 
@@ -194,6 +195,6 @@ def _seen_back(model: Directed, means: Array, rng: np.random.Generator) -> Array
             known, span = means.copy(), model.layout.features[name]
             known[:, span] = np.nan
             top = top_target(Target(model, 1.0, known))
-            found = mean_features(top, "auto", rng, _TOLERANCE, n_chains=_N_CHAINS).value
+            found = mean_features(top, "auto", _AVERAGING, rng).value
             seen[:, span] = found[:, top.model.layout.features[name]]
     return seen

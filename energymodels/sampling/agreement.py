@@ -59,11 +59,12 @@ def _run_round(walk: Walk, is_free: Array, n_sweeps: int, budget: Budget) -> _Ro
     r_hats = np.where(is_free, r_hat_of_means(layout, np.concatenate(halves)), 1)
     worst = float(r_hats.max(initial=1))
     shortfall = (worst**2 - 1) / (_R_HAT**2 - 1) if math.isfinite(worst) else math.inf
-    if worst > _R_HAT:
-        return _Round(f"R-hat is {worst:.3g} for {_worst_unit(layout, r_hats)}", shortfall)
     common = halves.mean(axis=(0, 1))
     first, second = (halves - common) / ranges(layout, common)
     straying = (np.minimum(abs(first), abs(second)) * (first * second > 0)).max(axis=0)
+    walk.is_apart = ((r_hats > _R_HAT) | (straying > _STRAYING)).any(axis=1)
+    if worst > _R_HAT:
+        return _Round(f"R-hat is {worst:.3g} for {_worst_unit(layout, r_hats)}", shortfall)
     if straying.max(initial=0) > _STRAYING:
         return _Round(
             f"one stays apart from the rest at {_worst_unit(layout, straying)}", shortfall

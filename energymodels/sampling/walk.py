@@ -14,6 +14,8 @@ class Walk(abc.ABC):
 
     name: str
     chains: Chains
+    # For each row, whether its chains disagreed in the last round of `run_to_agreement`.
+    is_apart: Array
 
     @property
     def cycles(self) -> float:

@@ -26,6 +26,21 @@ def test_marginals_are_within_their_error(build):
     assert abs(value - probability) < 4 * stderr
 
 
+@pytest.mark.parametrize("seed", [14, 17, 18, 25])
+def test_errors_allow_for_a_minor_mode_that_chains_seldom_visit(seed):
+    model, _, probability = known.HARD["mixture"](np.random.default_rng(seed))
+    value, stderr = known.first_marginal(model, method="mcmc", seed=seed)
+    assert abs(value - probability) < 3 * stderr
+
+
+def test_a_slow_row_gets_a_budget_of_its_own():
+    model, _, probability = known.mean_field_magnet(30, 1.7, 0.01)
+    given = np.where(np.arange(30) < 5, np.nan, np.ones((40, 1)))
+    given[7] = np.nan
+    found = em.marginals(model, given={"s": given}, method="mcmc", budget=0.2, seed=0)["s"]
+    assert abs(found.value[7, 0] - probability) < 4 * found.stderr[7, 0] < 0.1
+
+
 def test_log_z_counts_both_signs_of_a_large_magnet():
     estimate = em.log_partition(known.torus(24, 0.6), method="mcmc", seed=0)
     assert abs(estimate.value - known.kaufman_log_z(24, 0.6)) < 4 * estimate.stderr < np.log(2)
