@@ -6,17 +6,20 @@ import numpy as np
 
 from energymodels.exact import _elimination_kernels as kernels
 from energymodels.exact.calls import OpenCalls
-from energymodels.exact.factors import Factors
+from energymodels.exact.factors import Factors, state_numbers
 from energymodels.exact.graph import Graph
-from energymodels.exact.method import draws_at_once
 from energymodels.exact.ordering import Order
 from energymodels.exact.weights import Given, Weights
-from energymodels.numerics.arrays import Array, offsets, slices
+from energymodels.numerics.arrays import Array, offsets, round_up, slices
+from energymodels.numerics.streams import STREAM_WORDS, new_streams
+from energymodels.numerics.vectors import WIDTH
 
 __all__ = ["Elimination"]
 
-# Kernels return to Python about this often, between rows, so that Ctrl-C works.
-_SECONDS_AT_ONCE = 0.05
+# Rows that run side by side, and the most entries that their messages may have in all.
+_MOST_LANES, _LANES_ENTRIES = 128, 2**21
+# Draws that are made at a time, and the most features that they may have in all.
+_MOST_DRAWS, _DRAWS_FEATURES = 2**14, 2**23
 
 
 class Elimination:
@@ -24,14 +27,17 @@ class Elimination:
 
     least_seconds = 1.5e-4
 
-    def __init__(self, graph: Graph, order: Order, calls: OpenCalls) -> None:
+    def __init__(self, graph: Graph, order: Order, calls: OpenCalls, n_rows: int) -> None:
         self.calls = calls
         self.order, self.units = order, graph.units[order.vertices]
         self.n_states = graph.n_states[order.vertices].astype(np.int64)
-        self.row_seconds = order.seconds + calls.table_seconds
-        # All the messages, and a second copy of some while probabilities pass back.
         entries = np.exp2(order.bits) / self.n_states
-        self.n_bytes = 8 * float(entries.sum() + 2 * entries.max()) + 200 * graph.size
+        room = _LANES_ENTRIES / (entries.sum() + self.n_states.sum())
+        # Functions that read known units have other tables in each row.
+        self.lanes = 1 if calls.mixed_seconds else int(max(min(n_rows, _MOST_LANES, room), 1))
+        self.row_seconds = order.seconds(self.lanes) + calls.table_seconds
+        # All the messages, and a second copy of some while probabilities pass back.
+        self.n_bytes = 8 * self.lanes * float(entries.sum() + 2 * entries.max()) + 200 * graph.size
         self.n_bytes += 400 * calls.n_cells
         self.setup_seconds = self.least_seconds + 1e-7 * graph.size + 5e-10 * self.n_bytes
 
@@ -39,90 +45,68 @@ class Elimination:
         return f"variable elimination of width {np.diff(self.order.starts).max()}"
 
     def solve(self, weights: Weights, given: Given, n_moments: int) -> tuple[Array, Array]:
-        run, n_features = _Run(self, weights, given), given.known.shape[1]
-        log_z, moments = given.constant.copy(), np.empty((len(given.known), n_moments))
-        with_cliques = n_moments > n_features
-        for rows, beliefs in self._each_batch(run, log_z, bool(n_moments), with_cliques):
-            if with_cliques:
-                moments[rows] = run.factors.moments(beliefs[:, : run.factors.n_values])
-                for row in range(rows.start, rows.stop) if self.calls.tables else ():
-                    run.add_call_moments(moments[row], row, beliefs[row - rows.start])
+        n_rows, n_features = given.known.shape
+        with_cliques, moments = n_moments > n_features, np.empty((n_rows, n_moments))
+        run = _Run(self, weights, given, 1 if with_cliques else min(self.lanes, n_rows))
+        for rows in run.batches():
             if n_moments:
-                run.write_means(moments[rows, :n_features], rows, beliefs)
-        return log_z, moments
+                means = run.means(rows, np.ones(1) if with_cliques else None)
+                if with_cliques:
+                    moments[rows] = run.take_moments(rows.start)
+                moments[rows, :n_features] = means
+        return run.log_z, moments
 
     def sums(self, weights: Weights, given: Given, shares: Array) -> tuple[Array, Array, Array]:
-        run, log_z = _Run(self, weights, given), given.constant.copy()
+        run = _Run(self, weights, given, min(self.lanes, len(shares)))
         means, total = np.empty(given.known.shape), np.zeros(weights.polynomial.n_coefficients)
-        of_factors = np.zeros((1, run.factors.n_values))
-        for rows, beliefs in self._each_batch(run, log_z, True, True):
-            run.write_means(means[rows], rows, beliefs)
-            summed = shares[rows] @ beliefs
-            of_factors += summed[: run.factors.n_values]
-            run.add_call_moments(total, rows.start, summed)
-        total += run.factors.moments(of_factors)[0]
+        for rows in run.batches():
+            means[rows] = run.means(rows, shares[rows])
+            if self.calls.mixed_seconds or rows.stop == len(shares):
+                total += run.take_moments(rows.start)
         total[: given.known.shape[1]] = shares @ means
-        return log_z, means, total
-
-    def _each_batch(
-        self, run: "_Run", log_z: Array, with_means: bool, with_cliques: bool
-    ) -> Iterator[tuple[slice, Array]]:
-        """Add to log Z some rows at a time, and yield those with their beliefs."""
-        n_own = len(run.states)
-        n_beliefs = n_own * with_means + run.n_values * with_cliques
-        at_once = min(int(_SECONDS_AT_ONCE / self.row_seconds), 2**20 // max(n_beliefs, n_own))
-        for rows in slices(len(log_z), 1 if run.varies else at_once):
-            beliefs = np.empty((rows.stop - rows.start, n_beliefs))
-            run.collect(rows, False, log_z[rows], beliefs)
-            yield rows, beliefs
+        return run.log_z, means, total
 
     def most_probable(self, weights: Weights, given: Given) -> tuple[Array, Array]:
-        run, tops = _Run(self, weights, given), given.constant.copy()
-        states = np.empty((len(tops), len(self.units), 1), np.int32)
-        for row in range(len(tops)):
-            run.collect(slice(row, row + 1), True, tops[row : row + 1], np.empty((1, 0)))
-            run.trace(row, np.empty((0, 0)), states[row])
-        return tops, run.features(given.known, states[:, :, 0])
+        run = _Run(self, weights, given, min(self.lanes, len(given.known)), maximise=True)
+        pieces = [features for _, features in run.draws(1, np.zeros(STREAM_WORDS, np.uint32))]
+        return run.log_z, np.concatenate(pieces)
 
     def draws(
         self, weights: Weights, given: Given, count: int, rng: np.random.Generator
-    ) -> Iterator[tuple[int, slice, Array]]:
-        at_once = min(count, kernels.BLOCK, 4 * draws_at_once(given.known.shape[1]))
-        run = _Run(self, weights, given, at_once)
-        for row, known in enumerate(given.known):
-            run.collect(slice(row, row + 1), False, np.zeros(1), np.empty((1, 0)))
-            for piece in slices(count, at_once):
-                states = np.empty((len(self.units), piece.stop - piece.start), np.int32)
-                run.trace(row, np.subtract(1, rng.random(states.shape)), states)
-                yield row, piece, run.features(known, states.T)
+    ) -> Iterator[tuple[slice, Array]]:
+        run = _Run(self, weights, given, min(self.lanes, len(given.known)))
+        return run.draws(count, new_streams(rng, 1)[0])
 
 
 class _Run:
     """The tree of buckets, with room for its messages, and the rows to run it on."""
 
-    def __init__(self, plan: Elimination, weights: Weights, given: Given, n_draws: int = 1) -> None:
-        self._given, self._units = given, plan.units
-        self.factors = factors = weights.polynomial.derived(Factors)
-        self.states, self._known = factors.states_of(plan.units), factors.known_states(given.known)
-        # Functions' tables follow the factors' values.
+    def __init__(
+        self, plan: Elimination, weights: Weights, given: Given, lanes: int, maximise: bool = False
+    ) -> None:
+        self._given, self._maximise, self.log_z = given, maximise, given.constant.copy()
+        self._layout = layout = weights.polynomial.layout
+        self._factors = factors = weights.polynomial.derived(Factors)
+        self._states = factors.states_of(plan.units)
+        # Functions' tables follow the factors' values, and the states' own log-weights those.
         self._tables, self._coefficients = plan.calls.tables, weights.coefficients
         self._starts = factors.n_values + offsets([table.size for table in self._tables])
-        self.n_values, n_states = int(self._starts[-1]), weights.polynomial.layout.n_states
-        blocks = [t.block(at, n_states) for t, at in zip(self._tables, self._starts, strict=False)]
+        self._own = slice(self._starts[-1], self._starts[-1] + lanes * len(self._states))
+        starts = zip(self._tables, self._starts, strict=False)
+        blocks = [table.block(start, layout.n_states) for table, start in starts]
         self._cliques = factors.cliques_with(blocks) if blocks else factors.cliques
-        self.varies = any(table.reads_known for table in self._tables)
 
         order, size = plan.order, len(plan.units)
-        step, bucket_of = np.empty(size, np.int64), np.full(weights.polynomial.layout.n_units, -1)
+        step, bucket_of = np.empty(size, np.int64), np.full(layout.n_units, -1)
         step[order.vertices] = bucket_of[plan.units] = np.arange(size)
         own, messages, first_clique, first_child, next_child = np.full((5, size + 1), -1)
         links = (first_clique, np.empty_like(self._cliques.starts), first_child, next_child)
         scopes = (order.starts, step[order.scopes])
         self._tree = kernels.Tree(
-            plan.units, plan.n_states, *scopes, own, messages, bucket_of, *links
+            lanes, plan.units, plan.n_states, *scopes, own, messages, bucket_of, *links
         )
-        needs, n_before = np.zeros(4, np.int64), self.n_values + len(self.states)
-        kernels.grow(self._cliques, self._tree, self.n_values, n_before, needs)
+        needs = np.zeros(4, np.int64)
+        kernels.grow(self._cliques, self._tree, self._own.start, self._own.stop, needs)
 
         n_inputs, n_offsets, n_spare, n_table = needs.tolist()
         if len(weights.workspace) < messages[-1]:
@@ -131,36 +115,88 @@ class _Run:
         width = int((order.starts[1:] - order.starts[:-1]).max())
         self._work = kernels.Work(
             values=weights.workspace,
-            beliefs=np.zeros(n_before + n_spare),
+            beliefs=np.zeros(self._own.stop + n_spare),
+            known=np.zeros((lanes, layout.n_units), np.int32),
             inputs=np.empty((4, n_inputs), np.int64),
+            shifts=np.empty((n_inputs, lanes), np.int32),
             strides=np.empty((n_inputs, width), np.int64),
-            offsets=np.empty(max(n_offsets, n_inputs * n_draws), np.uint32),
+            offsets=np.empty(n_offsets, np.int32),
             digit_of=np.empty(size, np.int64),
             digits=np.empty(width, np.int64),
-            table=np.empty(max(n_table, (plan.n_states.max() + 2) * n_draws)),
+            table=np.empty(n_table),
         )
         self._tabulate(0, reads_known=False)
 
-    def collect(self, rows: slice, maximise: bool, log_z: Array, beliefs: Array) -> None:
-        """If the tables `vary`, there must be just one row."""
-        self._tabulate(rows.start, reads_known=True)
-        own = self.factors.own(self._given.take(rows).fields_on, self.states)
-        arrays = (self._cliques, self._tree, self._work, own, self._known[rows])
-        kernels.solve(*arrays, maximise, log_z, beliefs)
+    def batches(self) -> Iterator[slice]:
+        """Send the messages of each batch of rows in turn, and add to their `log_z`."""
+        lanes, factors = self._tree.lanes, self._factors
+        own = self._work.values[self._own].reshape(-1, lanes).T
+        for rows in slices(len(self.log_z), lanes):
+            # Lanes past the last row keep what they held.
+            given, used = self._given.take(rows), slice(rows.stop - rows.start)
+            own[used] = factors.own(given, self._states)
+            if factors.reads_known:
+                self._work.known[used] = state_numbers(self._layout, given.known)
+            self._tabulate(rows.start, reads_known=True)
+            kernels.collect(self._cliques, self._tree, self._work, self._maximise, self.log_z[rows])
+            yield rows
 
-    def trace(self, row: int, uniforms: Array, states: Array) -> None:
-        kernels.trace(self._cliques, self._tree, self._work, self._known[row], uniforms, states)
-
-    def write_means(self, means: Array, rows: slice, beliefs: Array) -> None:
-        features, found = self.factors.means(self.states, beliefs[:, -len(self.states) :])
-        means[...] = self._given.known[rows]
+    def means(self, rows: slice, shares: Array | None) -> Array:
+        """The batch's mean features. With `shares`, its cliques count towards `take_moments`."""
+        n_rows, lanes, by_entry = rows.stop - rows.start, self._tree.lanes, np.zeros(0)
+        if shares is not None:
+            by_entry = np.zeros((kernels.BLOCK // lanes, lanes))
+            by_entry[:, :n_rows] = shares
+        beliefs, given = self._work.beliefs[self._own], self._given.take(rows)
+        beliefs[...] = 0
+        kernels.distribute(self._cliques, self._tree, self._work, by_entry.ravel())
+        features, found = self._factors.means(self._states, beliefs.reshape(-1, lanes).T[:n_rows])
+        means = given.known.copy()
         means[:, features] = found
+        return means if given.pins is None else np.where(np.isnan(given.pins), means, given.pins)
 
-    def add_call_moments(self, moments: Array, row: int, beliefs: Array) -> None:
+    def take_moments(self, row: int) -> Array:
+        """The cliques' moments since the last call. Functions read the known units of `row`."""
+        beliefs = self._work.beliefs[: self._own.start]
+        moments = self._factors.moments(beliefs[: self._factors.n_values])
         for table, start in zip(self._tables, self._starts, strict=False):
             shares = beliefs[start : start + table.size].reshape(len(table.units), -1).T
             run = table.given(self._given.known[row])
             run.add_moments(moments, table.states, shares, self._coefficients)
+        beliefs[...] = 0
+        return moments
+
+    def draws(self, count: int, stream: Array) -> Iterator[tuple[slice, Array]]:
+        """Features of `count` draws for each row, in pieces, numbered row after row."""
+        tree, known, factors = self._tree, np.nan_to_num(self._given.known), self._factors
+        if not self._maximise and self._layout.fits_int8 and not (known % 1).any():
+            known = known.astype(np.int8)  # Moving features takes as long as drawing them.
+        at_once = max(min(count * tree.lanes, _MOST_DRAWS, _DRAWS_FEATURES // known.shape[1]), 1)
+        # Rows that are a power of two apart would compete for the same lines of the cache.
+        room, n_states = round_up(at_once, WIDTH) + 2 * WIDTH, int(tree.n_states.max())
+        draws = kernels.Draws(
+            np.empty((len(tree.units) + 1, room), np.uint8 if n_states <= 256 else np.uint32),
+            stream,
+            np.zeros(np.diff(tree.messages).max(), np.uint32),
+            *np.empty((4, room), np.uint32),
+            np.empty((n_states - 1, room), np.uint32),
+            np.empty(kernels.BLOCK, np.int32),
+        )
+        block = min(at_once, kernels.BLOCK)
+        work = self._work._replace(
+            offsets=np.empty(len(self._work.shifts) * block, np.int32),
+            table=np.empty((n_states + 2) * block),
+        )
+        starts, writes = factors.first_state[tree.units], factors.writes(known.dtype)
+        for rows in self.batches():
+            for piece in slices(count * (rows.stop - rows.start), at_once):
+                draws.states[-1, : piece.stop - piece.start] = lanes = np.r_[piece] // count
+                kernels.trace(self._cliques, tree, work, draws, self._maximise, len(lanes))
+                features = known[rows].take(lanes, axis=0)
+                for columns, values in writes:
+                    kernels.write_states(draws.states, starts, columns, values, features)
+                first = rows.start * count
+                yield slice(first + piece.start, first + piece.stop), features
 
     def _tabulate(self, row: int, reads_known: bool) -> None:
         for table, start in zip(self._tables, self._starts, strict=False):
@@ -168,11 +204,3 @@ class _Run:
                 run = table.given(self._given.known[row])
                 values = run.log_weights(table.states, self._coefficients, by_clique=True)
                 self._work.values[start : start + table.size] = values.T.ravel()
-
-    def features(self, known: Array, positions: Array) -> Array:
-        """Rows of features, from the position of each bucket's state."""
-        states = positions + self.factors.first_state[self._units]
-        features = np.empty((len(states), known.shape[-1]))
-        features[...] = np.nan_to_num(known)
-        self.factors.write(features, states)
-        return features

@@ -10,7 +10,6 @@ from energymodels.exact.gaussian import plan_factoring
 from energymodels.exact.graph import Graph
 from energymodels.exact.layer import Layer, is_gated
 from energymodels.exact.listing import Listing
-from energymodels.exact.method import draws_at_once
 from energymodels.exact.weights import Given, Weights
 from energymodels.model.polynomial import Polynomial
 from energymodels.numerics.arrays import Array, slices
@@ -118,31 +117,32 @@ class Enumeration:
 
     def draws(
         self, weights: Weights, given: Given, count: int, rng: np.random.Generator
-    ) -> Iterator[tuple[int, slice, Array]]:
+    ) -> Iterator[tuple[slice, Array]]:
         listing = self._listing(weights)
-        for row in range(len(given.known)):
-            mine = given.take(slice(row, row + 1))
-            states = self._draw_states(listing, mine, count, rng)
-            for piece in slices(count, draws_at_once(max(given.known.shape[1], self._size))):
-                chunk = listing.at(mine, states[piece])
-                features = listing.fill(chunk)
-                features[:, listing.layer.features] = listing.layer.draw(chunk.expansion, rng)
-                yield row, piece, features
+        states = self._draw_states(listing, given, count, rng).ravel()
+        for piece in slices(len(states), 4 * _CHUNK // max(given.known.shape[1], self._size)):
+            features, expansion = listing.at(given.take(np.r_[piece] // count), states[piece])
+            features[:, listing.layer.features] = listing.layer.draw(expansion, rng)
+            yield piece, features
 
     def _draw_states(
         self, listing: Listing, given: Given, count: int, rng: np.random.Generator
     ) -> Array:
         """In one pass: each chunk takes over each draw with its share of the weight so far."""
-        states, log_total = np.zeros(count, np.int64), -np.inf
-        for _, chunk in listing.chunks(given, may_factor=True) if len(self._listed) else ():
-            (log_weights,) = listing.log_weights(chunk)
-            if (top := log_weights.max()) > -np.inf:
-                cumulative = np.exp(log_weights - top).cumsum()
-                log_share = top + np.log(cumulative[-1])
-                log_total = np.logaddexp(log_total, log_share)
-                taken = rng.choice(count, rng.binomial(count, np.exp(log_share - log_total)), False)
-                targets = (1 - rng.random(len(taken))) * cumulative[-1]
-                states[taken] = chunk.first_state + cumulative.searchsorted(targets)
+        states = np.zeros((len(given.known), count), np.int64)
+        log_totals = np.full(len(states), np.finfo(float).min)
+        for rows, chunk in listing.chunks(given, may_factor=True) if len(self._listed) else ():
+            log_weights = listing.log_weights(chunk)
+            top = np.maximum(log_weights.max(axis=1), log_totals[rows])
+            cumulative = np.exp(log_weights - top[:, None]).cumsum(axis=1)
+            totals = np.exp(log_totals[rows] - top) + cumulative[:, -1]
+            log_totals[rows] = top + np.log(totals)
+            targets = (1 - rng.random((len(top), count))) * totals[:, None]
+            row, draw = np.nonzero(targets <= cumulative[:, -1:])
+            # Complex numbers sort by their real parts first, so one search serves every row.
+            ends = np.arange(len(top))[:, None] + 1j * cumulative
+            found = ends.ravel().searchsorted(row + 1j * targets[row, draw]) % ends.shape[1]
+            states[rows.start + row, draw] = chunk.first_state + found
         return states
 
     def _listing(self, weights: Weights) -> Listing:

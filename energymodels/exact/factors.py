@@ -1,11 +1,11 @@
 """The finite units of a polynomial as a factor graph: a table of log-weights on each clique."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from energymodels.exact.weights import Given
 from energymodels.model.layout import Layout
 from energymodels.model.polynomial import Polynomial
 from energymodels.numerics.arrays import Array, offsets
@@ -48,7 +48,6 @@ class Factors:
         self.first_state = offsets(layout.n_states)
         self.feature_of, self.value_of, self._x_of = _state_features(layout)
         self._first_of = layout.first_feature.repeat(layout.n_states)
-        self._all_plain = layout.n_features == layout.n_units
         self._has_x = any(group.first_indicator for group in layout.groups)
         places = np.append(self.feature_of, self._first_of), np.tile(np.arange(len(self._x_of)), 2)
         entries = (np.append(self.value_of, self._x_of), places)
@@ -60,9 +59,12 @@ class Factors:
             blocks.append(self._tabulate(order, links))
         self.blocks = blocks + lookups(polynomial)
         self.cliques = self.cliques_with([])
+        # Whether any clique needs the known units' states. Pairs have them in the fields.
+        self.reads_known = self.cliques.pairs[-1] < len(self.cliques.starts)
         cells, sources, factors = map(np.concatenate, zip(*links, strict=True))
         shape = (self.n_values - polynomial.n_coefficients, polynomial.n_coefficients)
         self._spread = sparse.coo_array((factors, (cells - shape[1], sources)), shape)
+        self._gather = self._spread.T
 
     def cliques_with(self, further: list[Block]) -> Cliques:
         blocks = self.blocks + further
@@ -84,29 +86,20 @@ class Factors:
         shifts = (self.first_state[units + 1] - counts.cumsum()).repeat(counts)
         return np.asarray(shifts + np.arange(len(shifts)))
 
-    def own(
-        self, fields_on: Callable[[Array], Array], states: Array | slice = slice(None)
-    ) -> Array:
-        """The log-weight that fields give to each of some states."""
-        own: Array = fields_on(self.feature_of[states]) * self.value_of[states]
+    def own(self, given: Given, states: Array | slice = slice(None)) -> Array:
+        """The log-weight that each row gives to some states: −inf if it pins another."""
+        features, values = self.feature_of[states], self.value_of[states]
+        own: Array = given.fields_on(features) * values
         if self._has_x:
-            own += fields_on(self._first_of[states]) * self._x_of[states]
+            own += given.fields_on(self._first_of[states]) * self._x_of[states]
+        if given.pins is not None:
+            own = np.where(np.abs(given.pins.take(features, axis=1) - values) > 0, -np.inf, own)
         return own
 
-    def write(self, features: Array, states: Array) -> None:
-        """Put rows of states into rows of features, which hold 0 for those units."""
-        if self._all_plain:  # The columns are the same in every row, which is much quicker.
-            features[:, self.feature_of[states[0]]] = self.value_of[states]
-            return
-        if self._has_x:
-            np.put_along_axis(features, self._first_of[states], self._x_of[states], axis=1)
-        np.put_along_axis(features, self.feature_of[states], self.value_of[states], axis=1)
-
-    def known_states(self, known: Array) -> Array:
-        """The `state_numbers` of rows of features, if any clique needs them."""
-        if self.cliques.pairs[-1] == len(self.cliques.starts):
-            return np.zeros((len(known), 0), np.int32)
-        return state_numbers(self._polynomial.layout, known)
+    def writes(self, dtype: np.dtype[Any]) -> list[tuple[Array, Array]]:
+        """The features that each state sets, and their values, in the order to write them."""
+        both = [(self._first_of, self._x_of)] * self._has_x + [(self.feature_of, self.value_of)]
+        return [(features.astype(np.uint32), values.astype(dtype)) for features, values in both]
 
     def means(self, states: Array, probabilities: Array) -> tuple[Array, Array]:
         """The features of whole units' states, and their means under rows of probabilities."""
@@ -120,10 +113,9 @@ class Factors:
         return features[firsts], sums
 
     def moments(self, probabilities: Array) -> Array:
-        """From each row's probabilities of `values`, the means of what coefficients multiply."""
-        n_coefficients = self._polynomial.n_coefficients
-        products = self._spread.T.tocsr() @ probabilities[:, n_coefficients:].T
-        return np.asarray(probabilities[:, :n_coefficients] + products.T)
+        """From the probabilities of `values`, the means of what coefficients multiply."""
+        of_cells, of_products = np.split(probabilities, [self._polynomial.n_coefficients])
+        return np.asarray(of_cells + self._gather @ of_products)
 
     def _tabulate(self, order: int, links: list[Any]) -> Block:
         """Make tables for the products of one order, and link each cell to its coefficients."""

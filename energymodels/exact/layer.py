@@ -57,9 +57,7 @@ class Layer:
         field, means = expansion.field, np.empty_like(expansion.field)
         for group, part in self._kinds:
             if _has_two_values(group):
-                mine = np.ascontiguousarray(means[:, part])
-                kernels.write_means(field[:, part].ravel(), group.setting, mine.ravel())
-                means[:, part] = mine  # Free, unless it was a copy.
+                means[:, part] = _two_valued_means(field[:, part], group)
             else:
                 means[:, part] = group.mean(_by_unit(field[:, part], group)).reshape(len(field), -1)
         if len(self.joint):
@@ -94,6 +92,11 @@ class Layer:
     def draw(self, expansion: Expansion, rng: np.random.Generator) -> Array:
         field, draws = expansion.field, np.empty_like(expansion.field)
         for group, part in self._kinds:
+            if _has_two_values(group):  # Several times quicker than the general way.
+                means = _two_valued_means(field[:, part], group)
+                is_upper = rng.uniform(group.setting, 1, means.shape) < means
+                draws[:, part] = is_upper * (1 - group.setting) + group.setting
+                continue
             x = group.draw(_by_unit(field[:, part], group), rng)
             draws[:, part] = group.statistics(x).reshape(len(field), -1)
         if len(self.joint):
@@ -144,6 +147,12 @@ def is_gated(polynomial: Polynomial) -> bool:
 
 def _has_two_values(group: Group) -> bool:
     return group.n_states == 2 and group.width == 1
+
+
+def _two_valued_means(field: Array, group: Group) -> Array:
+    means = np.empty(field.shape)
+    kernels.write_means(field.ravel(), group.setting, means.ravel())
+    return means
 
 
 def _by_unit(columns: Array, group: Group) -> Array:

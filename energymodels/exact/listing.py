@@ -99,10 +99,13 @@ class Listing:
                         )
                     yield rows, chunk
 
-    def at(self, given: Given, states: Array) -> Chunk:
-        """Every row with some numbered states. The constants leave out function calls."""
-        nothing = self._digits(np.zeros((1, len(self.features))))
-        return self._chunk(given, self._digits(self.features_of(states)), nothing, 0, None)
+    def at(self, given: Given, states: Array) -> tuple[Array, Expansion]:
+        """Each row with its own numbered state: its features but the layer's, and the fields."""
+        features, listed = given.known.copy(), self.features_of(states)
+        features[:, self.features] = listed
+        field = given.fields_on(self.layer.features) + listed @ self._onto
+        expansion = Expansion.linear(np.zeros(len(states)), field)
+        return features, self.layer.remainder.add_to(expansion, features)
 
     def features_of(self, states: Array, digits: slice = slice(None)) -> Array:
         """The listed features of numbered states. Units outside `digits` have zeros."""
@@ -203,7 +206,7 @@ class Listing:
         constant = (own[:, None] + high.features @ self._within) @ low.features.T + low.constant
         constant += (given.constant[:, None] + own @ high.features.T + high.constant)[:, :, None]
         field = given.fields_on(self.layer.features)
-        if len(self.features) or len(high.features) > 1:
+        if len(self.features):
             field = field[:, None] + high.field
             field = field if odds else field[:, :, None] + low.field
         field = field.reshape(math.prod(field.shape[:-1]), len(self.layer.features))

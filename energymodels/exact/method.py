@@ -9,7 +9,7 @@ from energymodels.exact.calls import OpenCalls
 from energymodels.exact.weights import Given, Weights
 from energymodels.numerics.arrays import Array
 
-__all__ = ["Method", "draws_at_once"]
+__all__ = ["Method"]
 
 
 class Method(Protocol):
@@ -37,9 +37,8 @@ class Method(Protocol):
 
     def draws(
         self, weights: Weights, given: Given, count: int, rng: np.random.Generator
-    ) -> Iterator[tuple[int, slice, Array]]:
-        """Independent draws for rows that are possible, as (row, which draws, features)."""
+    ) -> Iterator[tuple[slice, Array]]:
+        """The features of `count` independent draws for each row, which must be possible.
 
-
-def draws_at_once(n_features: int) -> int:
-    return max(2**20 // max(n_features, 1), 1)
+        They come in pieces, numbered row after row, in any type that holds them.
+        """

@@ -41,9 +41,10 @@ class Order(NamedTuple):
         """Roughly, the work of finding the order."""
         return float(np.square(self.starts[1:] - self.starts[:-1] + 1).sum())
 
-    @property
-    def seconds(self) -> float:
-        return _SECONDS_PER_CELL * self.n_cells + 1e-7 * len(self.bits) + 2e-8 * len(self.scopes)
+    def seconds(self, lanes: int) -> float:
+        """For each row, when this many run side by side and share the work of finding inputs."""
+        shared = 3e-5 + 1.5e-7 * len(self.bits) + 2e-8 * len(self.scopes)
+        return _SECONDS_PER_CELL * self.n_cells + 1e-8 * len(self.bits) + shared / lanes
 
 
 class _Heuristic(NamedTuple):

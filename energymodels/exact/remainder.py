@@ -65,6 +65,8 @@ class Remainder:
 
     def add_to(self, expansion: Expansion, features: Array) -> Expansion:
         """Add the remainder at rows of features, whose open ones are overwritten."""
+        if self.is_empty:
+            return expansion
         constant, n_forbidden, field, cross = expansion
         features[:, self._open] = 0
         for cells in self._weights.polynomial.cells_at(features):

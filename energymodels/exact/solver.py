@@ -52,11 +52,17 @@ class Solver:
 
     def __init__(self, target: Target) -> None:
         self._target, self._free = target, target.free
-        self._patterns: dict[bytes, list[int]] = {}
-        for row, bits in enumerate(np.packbits(self._free, axis=1)):
-            self._patterns.setdefault(bits.tobytes(), []).append(row)
-        self._patient, self._parts = False, list[tuple[Array, Method]]()
-        self._gaps = Gaps.within(target, (len(self._patterns) - 2) * _PLANNING_SECONDS)
+        self._patterns, self._patient = _alike_rows(self._free), False
+        self._parts: list[tuple[Array, Method]] = []
+        # The features that are summed over, as (row, feature). Some may be pinned to a value.
+        self.is_open = np.isnan(target.known)
+        # Where rows have many patterns of gaps, two ways avoid a plan for each.
+        planning = (len(self._patterns) - 2) * _PLANNING_SECONDS
+        self._gaps = Gaps.within(target, planning)
+        self._pinned = self._plan_pinned(self._gaps.seconds if self._gaps else planning)
+        if self._pinned:
+            self._gaps, self._patterns = None, [np.arange(len(self._free))]
+            self.is_open[...] = self.is_open.any(axis=0)
         if self._gaps:
             self.seconds, self.n_bytes = self._gaps.seconds, 0.0
         else:
@@ -103,7 +109,7 @@ class Solver:
     def summed_moments(self, shares: Array) -> tuple[Array, Array]:
         """Each row's mean features, and `shares @ moments()` without building those rows.
 
-        A row adds nothing to the pairs of which it knows an end. They are products of its means.
+        A row adds only to pairs whose ends are both `is_open`. The others are products of means.
         """
         if self._gaps:
             return self._gaps.solve(shares)[1:]
@@ -129,18 +135,31 @@ class Solver:
         self._check_possible(tops)
         return features
 
-    def draws(self, count: int, rng: np.random.Generator) -> Iterator[tuple[int, slice, Array]]:
-        """`count` independent draws for each row, in pieces: (row, which draws, features)."""
+    def draws(self, count: int, rng: np.random.Generator) -> Array:
+        """`count` independent draws for each row, as (row, draw, feature)."""
+        n_rows, n_features = self._target.known.shape
+        draws = np.empty((n_rows * count, n_features))
+        for numbers, features in self.draws_in_pieces(count, rng):
+            draws[numbers] = features
+        return draws.reshape(n_rows, count, n_features)
+
+    def draws_in_pieces(
+        self, count: int, rng: np.random.Generator
+    ) -> Iterator[tuple[Array | slice, Array]]:
+        """Their rising numbers, row after row, and their features in any type that holds them."""
         if self._gaps and count * self._gaps.seconds < len(self._patterns) * _PLANNING_SECONDS:
-            for row, features in enumerate(self._gaps.draws(count, rng)):
-                yield row, slice(0, count), features
+            yield slice(0, len(self._free) * count), np.concatenate(self._gaps.draws(count, rng))
             return
         coefficients = self._target.coefficients
         if self._target.model.polynomial.may_forbid(coefficients):
             self.solve_possible()
         for rows, method, weights, given in self._each_part(coefficients):
-            for row, piece, features in method.draws(weights, given, count, rng):
-                yield int(rows[row]), piece, features
+            for piece, features in method.draws(weights, given, count, rng):
+                if len(self._parts) == 1:
+                    yield piece, features
+                else:
+                    row, draw = np.divmod(np.r_[piece], count)
+                    yield rows[row] * count + draw, features
 
     @functools.cached_property
     def _cheap_seconds(self) -> float:
@@ -152,15 +171,29 @@ class Solver:
     def _is_too_costly(self) -> bool:
         return self.n_bytes > _MOST_BYTES or self.seconds > max(_MOST_SECONDS, self._cheap_seconds)
 
+    def _plan_pinned(self, rival_seconds: float) -> Method | None:
+        """One elimination of the units that are free in any row, if that is quicker."""
+        polynomial, known = self._target.model.polynomial, self._target.known
+        if rival_seconds < _INSTANT_SECONDS or not _can_tabulate(polynomial, known):
+            return None
+        if (known[:, self.is_open.any(axis=0)] % 1 > 0).any():  # A probability is no state.
+            return None
+        free, plans = self._free.any(axis=0), polynomial.derived(_Plans)
+        calls = OpenCalls(polynomial, free)
+        found = plans.eliminate(free, calls, len(known), rival_seconds, patient=False)
+        is_good = found and _seconds(found, len(known)) < rival_seconds
+        return found if found and is_good and found.n_bytes <= _CHEAP_BYTES else None
+
     def _plan(self, patient: bool) -> None:
         polynomial, self._patient = self._target.model.polynomial, patient
         tabulates, plans = _can_tabulate(polynomial, self._target.known), polynomial.derived(_Plans)
         choose = plans.recall if len(self._patterns) <= _PLANS_KEPT else plans.choose
         self._parts = []
         self.seconds = self.n_bytes = 0.0
-        for rows in self._patterns.values():
-            method = choose(self._free[rows[0]], _Request(len(rows), tabulates, patient))
-            self._parts.append((np.array(rows), method))
+        for rows in self._patterns:
+            request = _Request(len(rows), tabulates, patient)
+            method = self._pinned or choose(self._free[rows[0]], request)
+            self._parts.append((rows, method))
             self.seconds += _seconds(method, len(rows))
             self.n_bytes = max(self.n_bytes, method.n_bytes)
             if self._is_too_costly if patient else not self.is_cheap:
@@ -192,7 +225,11 @@ class Solver:
                 "Use method='mcmc' for an estimate"
             )
         weights = Weights(self._target.model.polynomial, coefficients)
-        given = weights.given(self._target.known)
+        known = self._target.known
+        if self._pinned:
+            given = weights.given(np.where(self.is_open, np.nan, known))._replace(pins=known)
+        else:
+            given = weights.given(known)
         for rows, method in self._parts:
             mine = given.take(rows) if len(self._parts) > 1 else given
             for run in method.calls.settled:
@@ -225,16 +262,10 @@ class _Plans:
         return method
 
     def choose(self, free: Array, request: _Request, good_enough: float = 0.0) -> Method:
-        graph, (n_rows, tabulates, patient) = self._graph.among(free), request
-        calls = OpenCalls(self._polynomial, free)
-        methods: list[Method] = [Enumeration(self._polynomial, graph, calls)]
-        rival = _seconds(methods[0], n_rows)
-        tabulates &= calls.n_cells <= _MOST_PRODUCT_CELLS
-        if rival > good_enough and tabulates and graph.size and graph.n_states.all():
-            if calls.n_cells:  # The polynomial's graph leaves out pairs in wide cliques.
-                graph = Graph.of(self._polynomial, calls.adjacency()).among(free)
-            order = best_order(graph, rival / n_rows, n_rows, patient)
-            methods += [Elimination(graph, order, calls)] if order else []
+        (n_rows, tabulates, patient), calls = request, OpenCalls(self._polynomial, free)
+        methods: list[Method] = [Enumeration(self._polynomial, self._graph.among(free), calls)]
+        if tabulates and (rival := _seconds(methods[0], n_rows)) > good_enough:
+            methods += filter(None, [self.eliminate(free, calls, n_rows, rival, patient)])
 
         def rank(method: Method) -> tuple[bool, bool, float]:
             seconds = _seconds(method, n_rows)
@@ -242,6 +273,27 @@ class _Plans:
             return refused, seconds > _CHEAP_SECONDS or method.n_bytes > _CHEAP_BYTES, seconds
 
         return min(methods, key=rank)
+
+    def eliminate(
+        self, free: Array, calls: OpenCalls, n_rows: int, rival_seconds: float, patient: bool
+    ) -> Elimination | None:
+        n_states, graph = self._polynomial.layout.n_states[free], self._graph
+        if calls.n_cells > _MOST_PRODUCT_CELLS or not (len(n_states) and n_states.all()):
+            return None
+        if calls.n_cells:  # The polynomial's graph leaves out pairs in wide cliques.
+            graph = Graph.of(self._polynomial, calls.adjacency())
+        order = best_order(graph := graph.among(free), rival_seconds / n_rows, n_rows, patient)
+        return order and Elimination(graph, order, calls, n_rows)
+
+
+def _alike_rows(free: Array) -> list[Array]:
+    """The rows that have each pattern of free units."""
+    if (free == free[:1]).all():
+        return [np.arange(len(free))][: len(free)]
+    patterns: dict[bytes, list[int]] = {}
+    for row, bits in enumerate(np.packbits(free, axis=1)):
+        patterns.setdefault(bits.tobytes(), []).append(row)
+    return list(map(np.array, patterns.values()))
 
 
 def _seconds(method: Method, n_rows: int) -> float:

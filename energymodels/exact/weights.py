@@ -19,15 +19,18 @@ class Given(NamedTuple):
     """Rows of features, NaN where free, and what the known ones leave of singles and pairs.
 
     That is `constant`, and `fields[:, column[feature]]` on each feature that is free in any row.
+    Rows may share their free units by `pins`, which hold the values that some of those have.
     """
 
     known: Array
     constant: Array
     fields: Array
     column: Array
+    pins: Array | None = None
 
     def take(self, rows: Array | slice) -> "Given":
-        return Given(self.known[rows], self.constant[rows], self.fields[rows], self.column)
+        pins = None if self.pins is None else self.pins[rows]
+        return Given(self.known[rows], self.constant[rows], self.fields[rows], self.column, pins)
 
     def fields_on(self, features: Array) -> Array:
         return self.fields.take(self.column[features], axis=1)

@@ -67,11 +67,9 @@ class BeliefPropagation:
 
     def _own(self, known: Array) -> tuple[Array, Array]:
         """What continuous units give, and each state's log-weight: −inf if another one is known."""
-        factors, is_real = self._factors, self._layout.n_states[self._layout.unit_of] == 0
-        given = self._weights.given(np.where(is_real, known, np.nan))
-        own, seen = factors.own(given.fields_on), known[:, factors.feature_of]
-        own[~np.isnan(seen) & (seen != factors.value_of)] = -np.inf
-        return given.constant, np.ascontiguousarray(own.T)
+        is_real = self._layout.n_states[self._layout.unit_of] == 0
+        given = self._weights.given(np.where(is_real, known, np.nan))._replace(pins=known)
+        return given.constant, np.ascontiguousarray(self._factors.own(given).T)
 
     def _combine(self, own: Array, messages: Array) -> tuple[Array, Array]:
         """Each state's belief, and that without each message."""

@@ -55,7 +55,7 @@ def posteriors(
         solver = exact_solver(part, method)
         affordable = len(rows) * max(seconds_a_row, _EXACT_SECONDS)
         if solver and (method == "exact" or 3 * solver.seconds <= affordable):
-            yield Posterior(rows, *_solve(solver, part, n_draws, rng), solver)
+            yield Posterior(rows, *_solve(solver, n_draws, rng), solver)
         elif method == "auto" and len(counts := np.unique(n_free[rows])) > 1:
             # Rows with few gaps may be cheap where the others are not.
             is_few = n_free[rows] < counts[len(counts) // 2]
@@ -70,14 +70,11 @@ def posteriors(
             yield Posterior(rows[run], *_sample(part, n_chains, n_sweeps, rng), None)
 
 
-def _solve(
-    solver: Solver, target: Target, n_draws: int, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    draws = np.empty((len(target.known), n_draws, target.known.shape[1]))
+def _solve(solver: Solver, n_draws: int, rng: np.random.Generator) -> tuple[Array, Array]:
     if not n_draws:
-        return solver.solve_possible(with_means=True).means, draws
-    for row, piece, features in solver.draws(n_draws, rng):
-        draws[row, piece] = features
+        means = solver.solve_possible(with_means=True).means
+        return means, means[:, None][:, :0]
+    draws = solver.draws(n_draws, rng)
     return draws.mean(axis=1), draws
 
 

@@ -27,9 +27,10 @@ def average(target: Target, weights: Array) -> Array:
     target, weights = target.with_known(target.known[~is_whole]), weights[~is_whole]
     if _factorises(polynomial, free):
         return total + _at_states(target, Solver(target).solve_possible(True).means, weights)
-    means, sums = Solver(target).summed_moments(weights)
+    solver = Solver(target)
+    means, sums = solver.summed_moments(weights)
     # The pairs with a known end are left out of those sums, and are products of means.
-    for x, sign in ((means, 1), (means * np.isnan(target.known), -1)):
+    for x, sign in ((means, 1), (means * solver.is_open, -1)):
         sums[polynomial.spans[2]] += _products(polynomial, 2, x, sign * weights)
     return np.asarray(total + sums)
 

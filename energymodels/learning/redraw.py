@@ -104,7 +104,7 @@ class Redraw:
 
     def _draws(self, target: Target) -> Array:
         if self._is_exact:
-            return np.concatenate([x for *_, x in Solver(target).draws(self._n_chains, self._rng)])
+            return np.asarray(Solver(target).draws(self._n_chains, self._rng)[0])
         runs = Runs(target, Annealing(_ANNEALING_STEPS, max(self._n_chains, 2), 1), self._rng)
         log_weights = runs.forward(_ANNEALING_STEPS)[0]
         rivals = (

@@ -19,30 +19,26 @@ class Exact:
 
     def run(self, job: Job) -> Samples:
         count = job.n_chains // len(job.target.known) * job.n_draws
-        pieces = (
-            (slice(row * count + piece.start, row * count + piece.stop), features)
-            for row, piece, features in Solver(job.target).draws(count, job.rng)
-        )
-        samples = collect(job, "Exact", pieces)
+        samples = collect(job, "Exact", Solver(job.target).draws_in_pieces(count, job.rng))
         samples.resume = lambda n_draws: self.run(replace(job, n_draws=n_draws))
         return samples
 
 
-def collect(job: Job, sampler: str, pieces: Iterable[tuple[slice, Array]]) -> Samples:
-    """Samples from runs of draws, which are numbered chain after chain, and their features."""
+def collect(job: Job, sampler: str, pieces: Iterable[tuple[Array | slice, Array]]) -> Samples:
+    """Samples from some draws' rising numbers, chain after chain, and their features."""
     layout = job.target.model.layout
     shape = (job.n_chains, job.n_draws if job.keep_draws else 0, layout.n_units)
-    draws = np.empty(shape, np.int8 if layout.fits_int8 else np.float64)
+    draws = np.empty((shape[0] * shape[1], shape[2]), np.int8 if layout.fits_int8 else np.float64)
     last, totals = np.zeros((2, job.n_chains, layout.n_features))
-    for piece, features in pieces:
-        chains, steps = np.divmod(np.r_[piece], job.n_draws)
+    for numbers, features in pieces:
+        chains = np.r_[numbers] // job.n_draws
         firsts = np.flatnonzero(np.diff(chains, prepend=-1))
         last[chains[firsts]] = features[np.append(firsts[1:], len(chains)) - 1]
         if job.keep_draws:
             for group, statistics in layout.by_group(features):
                 values = group.values(statistics).reshape(len(features), group.size)
-                draws[chains, steps, layout.units[group.name]] = values
+                draws[numbers, layout.units[group.name]] = values
         else:
-            totals[chains[firsts]] += np.add.reduceat(features, firsts)
+            totals[chains[firsts]] += np.add.reduceat(features, firsts, dtype=np.float64)
     means = None if job.keep_draws else totals / job.n_draws
-    return Samples(layout, sampler, job.n_draws, draws, last, means)
+    return Samples(layout, sampler, job.n_draws, draws.reshape(shape), last, means)

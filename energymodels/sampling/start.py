@@ -111,9 +111,7 @@ def _enter_allowed_states(
         if not forbidden.any() or (searched and n_sweeps * chains.cycles > _MOST_SEARCH_CYCLES):
             break
         if searched == _SEARCHES[0] and (solver := Solver(target)).is_cheap:
-            shared = len(target.known) == 1
-            for row, draws, features in solver.draws(chains.n_chains if shared else 1, rng):
-                states[draws if shared else slice(row, row + 1)] = features
+            states[...] = np.concatenate(solver.draws(chains.n_chains // len(target.known), rng))
             forbidden[:] = False
             break
         # The energy may lead chains to the allowed states, or trap them elsewhere.

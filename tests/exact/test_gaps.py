@@ -53,8 +53,6 @@ def test_draws_have_the_moments(target):
     weights = np.full(len(found), 1 / len(found))
     expected = average(many, weights)
     np.testing.assert_allclose(average(many.with_known(found), weights), expected, 0.02, 0.03)
-    by_row = np.array(
-        [features for *_, features in Solver(target).draws(2, np.random.default_rng(0))]
-    )
+    by_row = Solver(target).draws(2, np.random.default_rng(0))
     is_known = ~np.isnan(target.known)
     np.testing.assert_array_equal(by_row[:, 1][is_known], target.known[is_known])

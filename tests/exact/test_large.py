@@ -1,5 +1,6 @@
 """Models too large to list, against transfer matrices and linear algebra; extremes; costs."""
 
+import functools
 import itertools
 
 import networkx as nx
@@ -75,8 +76,8 @@ def test_impossible_evidence_names_its_row(route):
     with forcing(route):
         solver = Solver(Target.of(model, {"x": [[1, np.nan, 1], [0, np.nan, 1]]}))
     assert solver.solve(with_means=True).log_z.tolist() == [0, -np.inf]
-    draws = solver.draws(1, np.random.default_rng(0))
-    for query in (solver.solve_possible, solver.moments, solver.most_probable, lambda: next(draws)):
+    draw = functools.partial(solver.draws, 1, np.random.default_rng(0))
+    for query in (solver.solve_possible, solver.moments, solver.most_probable, draw):
         with pytest.raises(em.ImpossibleError, match="in row 1"):
             query()
 
@@ -130,8 +131,32 @@ def test_a_restricted_model_at_any_strength(kind, scale):
     expected = np.einsum("rs,rsf->rf", softmax(log_weights, axis=1), features)
     assert log_z == pytest.approx(logsumexp(log_weights, axis=1), rel=1e-12)
     assert means == pytest.approx(expected, abs=1e-9)
-    for row, _, draws in solver.draws(2000, rng):
-        assert np.abs(draws.mean(axis=0) - expected[row]).max() < 5 / np.sqrt(len(draws))
+    assert np.abs(solver.draws(2000, rng).mean(axis=1) - expected).max() < 5 / np.sqrt(2000)
+
+
+@pytest.mark.parametrize("n_rows", [9, 150])
+def test_rows_with_their_own_gaps_share_one_elimination(n_rows):
+    rng, z, x = np.random.default_rng(0), em.Categorical("z", 5, states=3), em.Binary("x", 5)
+    emit, move = rng.normal(size=(3, 2)), np.where(np.eye(3, k=1), np.inf, rng.normal(size=(3, 3)))
+    emit[1, 0] = np.inf  # This keeps it a table, which each row reads elsewhere.
+    model = em.Model(em.Table(z, x, energy=emit), em.Table(z[:-1], z[1:], energy=move))
+    paths, seen = np.array(list(np.ndindex((3,) * 5))), rng.integers(2, size=(n_rows, 5))
+    held = np.where(rng.random((n_rows, 5)) < 0.4, rng.choice([0, 2], (n_rows, 5)), np.nan)
+    logs = -emit[paths, seen[:, None]].sum(axis=2) - move[paths[:, :-1], paths[:, 1:]].sum(axis=1)
+    logs[(abs(paths - held[:, None]) > 0).any(axis=2)] = -np.inf
+    chances, one_hot = softmax(logs, axis=1), np.eye(3)[paths].reshape(-1, 15)
+
+    target = Target.of(model, {"z": held, "x": seen})
+    solver, mine, shares = Solver(target), model.layout.features["z"], rng.random(n_rows)
+    assert solver.is_open[:, mine].all()
+    log_z, means = solver.solve(with_means=True)
+    assert log_z == pytest.approx(logsumexp(logs, axis=1))
+    assert means[:, mine] == pytest.approx(chances @ one_hot)
+    best = solver.most_probable()[:, mine].reshape(n_rows, 5, 3).argmax(axis=2)
+    assert logs[np.arange(n_rows), best @ 3 ** np.arange(5)[::-1]] == pytest.approx(logs.max(1))
+    assert abs(solver.draws(1000, rng).mean(axis=1) - means).max() < 2.5 / np.sqrt(1000)
+    alone = [Solver(target.with_known(row[None])).moments()[0] for row in target.known]
+    assert solver.summed_moments(shares)[1] == pytest.approx(shares @ alone)
 
 
 def test_a_search_that_auto_gives_up_is_finished_on_request(monkeypatch):

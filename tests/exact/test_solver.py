@@ -23,7 +23,7 @@ from tests.oracle import Oracle
 def solvers(case):
     """Each route's solver, with the oracle's distribution for each row."""
     oracle = Oracle(case.code)
-    for route in ("enumeration", "chunks", "elimination"):
+    for route in ("enumeration", "chunks", "elimination", "pinning"):
         with forcing(route):
             model = type(case)(case.code).model  # A new one, with no plans kept.
             yield Solver(Target.of(model, case.given, case.beta)), oracle.distributions()
@@ -40,10 +40,9 @@ def check(case):
         assert found.moments() == pytest.approx(moments, abs=1e-8)
 
         best = values(model, found.most_probable())
-        draws = np.empty((len(truths), 2000, best.shape[1]))
-        for row, piece, features in found.draws(draws.shape[1], rng):
-            draws[row, piece] = values(model, features)
-            assert (features == features_of(model, draws[row, piece])).all()
+        features = found.draws(2000, rng)
+        draws = [values(model, mine) for mine in features]
+        assert (features == [features_of(model, mine) for mine in draws]).all()
         for truth, state, mine in zip(truths, best, draws, strict=True):
             energy, clamped = truth.oracle.energy, ~np.isnan(truth.known)
             assert (state[clamped] == truth.known[clamped]).all()

@@ -19,7 +19,11 @@ FINITE = ["spin", "binary", "categorical"]
 def forcing(route):
     """Make the solver take a route wherever it applies. Small chunks put seams in every sum."""
     with pytest.MonkeyPatch.context() as patch:
-        if route == "elimination":
+        if route == "pinning":
+            patch.setattr(solver.Gaps, "within", lambda *arguments: None)
+            pin = solver.Solver._plan_pinned
+            patch.setattr(solver.Solver, "_plan_pinned", lambda self, _: pin(self, 1.0))
+        elif route == "elimination":
             patch.setattr(enumeration.Enumeration, "least_seconds", 1.0)
         else:
             patch.setattr(solver, "best_order", lambda *arguments: None)

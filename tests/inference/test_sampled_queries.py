@@ -34,11 +34,11 @@ def test_errors_allow_for_a_minor_mode_that_chains_seldom_visit(seed):
 
 
 def test_a_slow_row_gets_a_budget_of_its_own():
-    model, _, probability = known.mean_field_magnet(30, 1.7, 0.01)
-    given = np.where(np.arange(30) < 5, np.nan, np.ones((40, 1)))
+    model, _, probability = known.HARD["mixture"](np.random.default_rng(12))
+    given = np.ones((40, 4))
     given[7] = np.nan
-    found = em.marginals(model, given={"s": given}, method="mcmc", budget=0.2, seed=0)["s"]
-    assert abs(found.value[7, 0] - probability) < 4 * found.stderr[7, 0] < 0.1
+    found = em.marginals(model, given={"h": given}, method="mcmc", budget=0.1, seed=0)["h"]
+    assert abs(found.value[7, 0] - probability) < 4 * found.stderr[7, 0] < 0.05
 
 
 def test_log_z_counts_both_signs_of_a_large_magnet():

@@ -92,15 +92,13 @@ def check_solver(solver, model, truths, tolerance, rng):
     n_plain = model.polynomial.functions.multipliers.start
     assert solver.solve().log_z == pytest.approx([true_log_z(t) for t in truths], abs=tolerance)
     best, moments = values(model, solver.most_probable()), solver.moments()
-    shares, is_free = rng.normal(size=len(truths)), np.isnan([truth.known for truth in truths])
-    counted, pairs = moments.copy(), model.layout.unit_of[model.polynomial.monomials[2]]
-    counted[:, model.polynomial.spans[2]] *= is_free[:, pairs].all(axis=2)
+    shares, counted = rng.normal(size=len(truths)), moments.copy()
+    pairs = model.polynomial.monomials[2]
+    counted[:, model.polynomial.spans[2]] *= solver.is_open[:, pairs].all(axis=2)
     means, sums = solver.summed_moments(shares)
     assert means == pytest.approx(moments[:, : means.shape[1]])
     assert sums == pytest.approx(shares @ counted, abs=1e-9)
-    draws = np.empty((len(truths), 2000, best.shape[1]))
-    for row, piece, features in solver.draws(draws.shape[1], rng):
-        draws[row, piece] = values(model, features)
+    draws = [values(model, features) for features in solver.draws(2000, rng)]
     for truth, state, found, drawn in zip(truths, best, moments, draws, strict=True):
         expected = true_moments(model, truth)
         assert found[:n_plain] == pytest.approx(expected[:n_plain], tolerance, tolerance)
