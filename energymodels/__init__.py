@@ -42,6 +42,7 @@ from energymodels.learning.capacity import Capacity, capacity
 from energymodels.learning.discriminative import Discriminative
 from energymodels.learning.exact_gradient import ExactGradient
 from energymodels.learning.gradient_rule import GradientRule
+from energymodels.learning.maximisation import EM
 from energymodels.learning.natural import NaturalPCD
 from energymodels.learning.pseudolikelihood import MPF, Pseudolikelihood
 from energymodels.learning.rule import Rule
@@ -92,6 +93,7 @@ from energymodels.units.input import Input
 
 __all__ = [
     "CD",
+    "EM",
     "MPF",
     "PCD",
     "SAMPLERS",

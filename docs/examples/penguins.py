@@ -39,7 +39,7 @@ for fill in (with_energy_model, with_scikit_learn):
         filled = fill(truth.mask(is_hidden))
         errors.append(((filled[numbers] - truth[numbers]) / truth[numbers].std())[is_hidden])
         hits.append((filled[categories] == truth[categories]).astype(float)[is_hidden])
-    print(f"{fill.__name__}: {(time.process_time() - began) / 10:.1f} CPU s a table")
+    print(f"{fill.__name__}: {(time.process_time() - began) / 10:.3f} CPU s a table")
     print(
         "  RMSE in standard deviations", (pd.concat(errors).pow(2).mean() ** 0.5).round(3).to_dict()
     )

@@ -1,4 +1,4 @@
-"""Maximum likelihood for models whose Z does not depend on what is learned."""
+"""Rules that maximise the likelihood of all the rows at once, with no step size to choose."""
 
 import warnings
 from dataclasses import dataclass
@@ -11,14 +11,17 @@ from energymodels.exact import Solver
 from energymodels.learning.averages import average
 from energymodels.learning.gradient_rule import Gradient, GradientRule
 from energymodels.learning.problem import Problem
+from energymodels.learning.regression import has_closed_form, solved
+from energymodels.learning.rule import Learner, Rule
 from energymodels.model.data import Rows
 from energymodels.model.model import Model
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array
+from energymodels.numerics.checks import as_count
 from energymodels.sampling.local import Sweeps
 from energymodels.sampling.start import start_chains
 
-__all__ = ["Maximisation", "suits_maximisation"]
+__all__ = ["EM", "Maximisation", "suits_maximisation"]
 
 # All the rows are held at once, so larger data are left to other rules.
 _MOST_VALUES = 2**24
@@ -28,6 +31,47 @@ _FIRST_SWEEPS, _SWEEPS = 200, 10
 # Rounds are taken in runs of these lengths, until the parameters stop drifting within one.
 _RUNS = (8, 16, 32, 64, 128, 256)
 _MOST_ITERATIONS, _ITERATIONS_A_ROUND = 2000, 20
+
+
+@dataclass(frozen=True)
+class EM(Rule):
+    """Expectation maximisation in closed form, for up to `max_iter` passes.
+
+    It takes Gaussian and finite units with a weight between every two, of which one finite unit
+    may be hidden. Held-out rows say when that unit's states stop helping, and it stays in its first
+    state if they never do. Ridges take the place of penalties, and there is no history.
+
+    >>> import energymodels as em
+    >>> x = em.Gaussian("x", 2)
+    >>> line = em.fit(em.Model(em.Coupling(x, x)), np.arange(40).reshape(20, 2), rule=EM()).model
+    >>> em.complete(line, [[100, np.nan]]).round(1).tolist()
+    [[100.0, 101.0]]
+    """
+
+    max_iter: int = 100
+    selects: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        as_count("max_iter", self.max_iter)
+
+    def describe(self, model: Model) -> str:
+        return "EM in closed form"
+
+    def learner(self, problem: Problem, rng: np.random.Generator) -> Learner:
+        raise TypeError("EM() has a closed form, and makes no updates")
+
+    def prepare(self, problem: Problem, rng: np.random.Generator) -> Problem:
+        is_plain = problem.scales.all() and not (problem.weight_decay or problem.l1)
+        if not (is_plain and has_closed_form(problem.model)):
+            raise ValueError(
+                "EM() needs Gaussian units and a few finite ones, of which at most one is hidden, "
+                "with a weight between every two and no parameter that is set, tied, frozen or "
+                "penalised; leave the rule out"
+            )
+        return problem._replace(model=solved(problem, self.max_iter, rng))
+
+    def solve(self, problem: Problem) -> Model:
+        return problem.model
 
 
 def suits_maximisation(model: Model, rows: Rows | None) -> bool:

@@ -11,23 +11,24 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 import energymodels as em
 from energymodels_sklearn.columns import Columns, categorical_mask
-from energymodels_sklearn.mixture import Mixture, learn_mixture
 from energymodels_sklearn.shared import Array, check_count, draw_seed, train
 
 __all__ = ["BoltzmannImputer"]
 
-_EM_ITERATIONS = 100
-# Up to this many columns, each is coupled to every other as well as to the hidden units.
+# The limits of `em.EM`: joint states of the categorical columns, and states of the hidden unit.
+_MOST_JOINT_STATES, _MOST_STATES = 4096, 32
+# Otherwise, up to this many columns are coupled to each other as well as to the hidden units.
 _NARROW = 32
 
 
 class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Fill each gap with its mean, or its most probable category, given the rest of its row.
 
-    Real columns are Gaussian units, all coupled, under one hidden unit with `n_components` states;
-    EM learns that exactly, in up to `max_iter` iterations. With `categorical_features` ("all", or
-    names, positions or flags of columns that hold numeric codes), there are `n_components` hidden
-    bits, and `em.fit` runs for `max_iter` epochs. Both numbers are chosen if they are None.
+    Real columns are Gaussian units. `categorical_features` ("all", or names, positions or flags)
+    hold numeric codes. All columns are coupled, under one hidden unit with `n_components` states,
+    and `em.EM` learns that in up to `max_iter` passes. If the categorical columns have over 4,096
+    joint states, there are `n_components` hidden bits, and `em.fit` runs for `max_iter` epochs.
+    Both numbers are chosen if they are None.
 
     `sample_posterior` fills in draws. It and `missing_values`, `min_value`, `max_value`,
     `add_indicator` and `keep_empty_features` are as in scikit-learn's `IterativeImputer`. Known
@@ -72,11 +73,6 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
         tags.non_deterministic = bool(self.sample_posterior)
         return tags
 
-    @property
-    def model_(self) -> em.Model:
-        check_is_fitted(self)
-        return self._learned.model() if isinstance(self._learned, Mixture) else self._learned
-
     def fit(self, X: Any, y: Any = None) -> Self:
         check_count(self, "n_components", 1, None)
         check_count(self, "max_iter", 1, None)
@@ -89,16 +85,11 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
         self._columns = columns = Columns(X.astype(float, copy=False), categorical_mask(self))
         self._kept = ~np.isnan(columns.constants) | bool(self.keep_empty_features)
         self._flagged = np.isnan(X).any(axis=0) & bool(self.add_indicator)
-        data = columns.encode(X)
-        self._learned: Mixture | em.Model = em.Model()
-        self.n_iter_ = 1
-        if list(data) == ["x"]:
-            settings = self.n_components, self.max_iter or _EM_ITERATIONS, self._rng
-            self._learned, self.n_iter_ = learn_mixture(data["x"], *settings)
-        elif data:
-            model = _boltzmann_machine(columns.groups, self.n_components)
-            fit = train(model, data, self.verbose, epochs=self.max_iter, seed=self._rng)
-            self._learned, self.n_iter_ = fit.model, int(fit.history["epoch"][-1])
+        self.model_, self.n_iter_ = em.Model(), 1
+        if columns.groups:
+            model, options = self._untrained(columns.groups, len(X))
+            fit = train(model, columns.encode(X), self.verbose, seed=self._rng, **options)
+            self.model_, self.n_iter_ = fit.model, int(fit.history.get("epoch", [1])[-1])
         return self
 
     def transform(self, X: Any) -> Array:
@@ -120,9 +111,26 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
             return data
         if self.sample_posterior:
             return em.complete(self.model_, data, output="draws", seed=self._rng)[0]
-        if isinstance(self._learned, Mixture):
-            return {"x": self._learned.complete(data["x"])}
-        return em.complete(self._learned, data, seed=self._seed)
+        return em.complete(self.model_, data, seed=self._seed)
+
+    def _untrained(self, groups: list[em.Group], n_rows: int) -> tuple[em.Model, dict[str, Any]]:
+        """The graph, and the options of `em.fit`."""
+        pairs = list(itertools.combinations_with_replacement(groups, 2))
+        pairs, size = (
+            [(a, b) for a, b in pairs if a is not b or a.size > 1],
+            sum(g.size for g in groups),
+        )
+        hidden: em.Group
+        if math.prod(max(g.n_states, 1) ** g.size for g in groups) <= _MOST_JOINT_STATES:
+            count = self.n_components or min(math.isqrt(n_rows), _MOST_STATES)
+            hidden = em.Categorical("h", hidden=True, states=count)
+            options: dict[str, Any] = {"rule": em.EM(self.max_iter) if self.max_iter else em.EM()}
+        else:
+            count = self.n_components or (8 if size <= _NARROW else min(size, 256))
+            hidden, pairs = em.Binary("h", count, hidden=True), pairs * (size <= _NARROW)
+            options = {"epochs": self.max_iter}
+        pairs += [(group, hidden) for group in groups]
+        return em.Model(*itertools.starmap(em.Coupling, pairs)), options
 
     def _gaps_are_nan(self) -> bool:
         """So they are for None and pandas' NA too, once the data is an array of floats."""
@@ -146,12 +154,3 @@ class BoltzmannImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
                 f"numbers in order, or one for each of the {self.n_features_in_} columns"
             )
         return low, high
-
-
-def _boltzmann_machine(groups: list[em.Group], n_hidden: int | None) -> em.Model:
-    n_columns = sum(group.size for group in groups)
-    is_narrow = n_columns <= _NARROW
-    h = em.Binary("h", n_hidden or (8 if is_narrow else min(n_columns, 256)), hidden=True)
-    pairs = list(itertools.combinations_with_replacement(groups, 2)) if is_narrow else []
-    pairs = [(a, b) for a, b in pairs if a is not b or a.size > 1] + [(g, h) for g in groups]
-    return em.Model(*itertools.starmap(em.Coupling, pairs))

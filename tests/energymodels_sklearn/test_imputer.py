@@ -1,11 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
-import energymodels as em
 from energymodels_sklearn import BoltzmannImputer
-from energymodels_sklearn.mixture import Mixture, _expect, _Gaps
 
 RNG = np.random.default_rng(0)
 COVARIANCE = np.array([[1.0, 0.8, 0.3], [0.8, 1, 0.5], [0.3, 0.5, 1]])
@@ -14,21 +11,6 @@ NORMAL = RNG.multivariate_normal([0, 0, 0], COVARIANCE, 3000)
 
 def with_gaps(X, share=0.2):
     return np.where(np.random.default_rng(1).random(X.shape) < share, np.nan, X)
-
-
-@pytest.mark.parametrize("n_states", [1, 3])
-def test_the_closed_form_agrees_with_exact_inference_on_its_model(n_states):
-    shares, means = RNG.dirichlet([5] * n_states), RNG.normal(size=(n_states, 3))
-    mixture, x = Mixture(np.log(shares), means, np.linalg.inv(COVARIANCE)), NORMAL[:40]
-    densities = [stats.multivariate_normal(mean, COVARIANCE).pdf(x) for mean in means]
-    model, damaged = mixture.model(), with_gaps(x, 0.5)
-    np.testing.assert_allclose(
-        em.log_likelihood(model, x, per_row=True).value, np.log(shares @ densities)
-    )
-    found, units = _expect(mixture, _Gaps(damaged)), model.groups["x"]
-    np.testing.assert_allclose(found.filled, em.complete(model, damaged), atol=1e-9)
-    products = em.moments(model, units[:, None], units[None], given={"x": damaged})
-    np.testing.assert_allclose(found.squares, products.value.sum(axis=0))
 
 
 def test_gaps_that_depend_on_other_columns_bias_nothing():
@@ -44,8 +26,8 @@ def test_hidden_states_capture_what_no_line_can():
     X = np.column_stack([corners, corners.sum(axis=1) % 2]) + RNG.normal(0, 0.05, (600, 3))
     filled = BoltzmannImputer(12, random_state=0).fit(X).transform([[0, 1, np.nan], [1, 1, np.nan]])
     np.testing.assert_allclose(filled[:, 2], [1, 0], atol=0.05)
-    chosen = BoltzmannImputer(random_state=0).fit(X)
-    assert "h" in chosen.model_.groups
+    chosen = BoltzmannImputer(random_state=0).fit(X).transform([[0, 1, np.nan], [1, 1, np.nan]])
+    np.testing.assert_allclose(chosen[:, 2], [1, 0], atol=0.05)
 
 
 def test_units_of_measurement_do_not_matter_and_known_values_stay():
@@ -76,6 +58,13 @@ def test_empty_constant_and_repeated_columns():
     }  # fmt: skip
     kept = BoltzmannImputer(keep_empty_features=True).fit_transform([[np.nan, 2], [np.nan, np.nan]])
     assert kept.tolist() == [[0, 2], [0, 2]]
+
+
+def test_many_categorical_columns_get_hidden_bits():
+    X = RNG.integers(3, size=(200, 1)).repeat(9, axis=1) * 2.0
+    imputer = BoltzmannImputer(categorical_features="all", max_iter=30, random_state=0).fit(X)
+    assert imputer.model_.groups["h"].kind == "binary"
+    np.testing.assert_array_equal(imputer.transform(with_gaps(X[:20])), X[:20])
 
 
 def test_categories_are_filled_with_their_own_codes():

@@ -1,5 +1,7 @@
 """Default fits of tables whose columns predict each other closely."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +14,7 @@ def started(model, data):
 
 
 @pytest.mark.parametrize("kind", [em.Binary, em.Spin, em.Categorical])
-def test_the_start_is_a_regression_on_independent_states(kind):
+def test_the_start_is_a_regression_on_the_states(kind):
     rng, g = np.random.default_rng(0), em.Gaussian("g", 2)
     z = em.Categorical("z", 2, states=3) if kind is em.Categorical else kind("z", 2)
     values = rng.choice(z.levels, (2000, 2), p=[0.6, 0.3, 0.1] if z.state_shape else [0.7, 0.3])
@@ -26,8 +28,8 @@ def test_the_start_is_a_regression_on_independent_states(kind):
     assert np.allclose(em.marginals(model)["z"].value, expected, atol=0.01)
 
 
-@pytest.mark.parametrize("hidden", [0, None])
-def test_far_clusters_and_close_correlations_are_filled_in(hidden):
+@pytest.mark.parametrize(("hidden", "epochs"), [(0, 200), (8, 200), (None, 200), (None, None)])
+def test_far_clusters_and_close_correlations_are_filled_in(hidden, epochs):
     rng = np.random.default_rng(0)
     kind, price = rng.integers(2, size=300), rng.normal(100, 20, 300)
     truth = pd.DataFrame(
@@ -39,7 +41,7 @@ def test_far_clusters_and_close_correlations_are_filled_in(hidden):
         }
     )
     table = truth.mask(np.arange(300)[:, None] % 10 == np.arange(4))
-    model = em.fit(em.from_table(table, hidden=hidden), table, epochs=200, seed=0).model
+    model = em.fit(em.from_table(table, hidden=hidden), table, epochs=epochs, seed=0).model
     found = em.complete(model, table)
     assert (found["kind"] == truth["kind"]).all()
     errors = (found.iloc[:, 1:] - truth.iloc[:, 1:]).where(table.isna())
@@ -50,3 +52,49 @@ def test_parameters_that_were_set_start_where_they_are():
     g, data = em.Gaussian("g", 2), np.random.default_rng(0).normal(size=(50, 1))
     model = started(em.Model(em.Coupling(g, g, weight=0.1)), data + np.eye(50, 2))
     assert model.parameters["g-g.weight"] == pytest.approx(0.1)
+
+
+def joined(*groups):
+    pairs = itertools.combinations_with_replacement(groups, 2)
+    return em.Model(*(em.Coupling(a, b) for a, b in pairs if a is not b or a.size > 1))
+
+
+@pytest.mark.parametrize("missing", [0, 0.3])
+def test_em_recovers_a_planted_mixture(missing):
+    g, s, c = em.Gaussian("g", 2), em.Spin("s", 2), em.Categorical("c", states=3)
+    model, rng = (
+        joined(g, s, c, em.Categorical("h", hidden=True, states=3)),
+        np.random.default_rng(0),
+    )
+    values = {name: rng.normal(0, 0.3, x.shape) for name, x in model.parameters.items()}
+    values |= {"g.scale": 1.0, "g-g.weight": 0.3, "s-s.weight": 0.5}
+    values |= {"g-h.weight": [[[4, -4, 0]], [[0, 0, 4]]], "h.bias": [0, 0, 0]}
+    planted = model.with_parameters(values)
+    draws = em.sample(planted, 5000, n_chains=2, seed=0)
+    train, test = ({name: draws[name][half] * 1.0 for name in "gsc"} for half in (0, 1))
+    for x in train.values():
+        x[rng.random(x.shape) < missing] = np.nan
+    trained = em.fit(model, train, rule=em.EM(), seed=0).model
+    truth, found = (em.log_likelihood(each, test).value for each in (planted, trained))
+    assert truth - found < 0.02
+
+
+def test_em_counts_a_row_as_often_as_its_weight():
+    rng, model = np.random.default_rng(0), joined(em.Gaussian("g", 2), em.Binary("b"))
+    rows, counts = np.c_[rng.normal(size=(40, 2)), np.arange(40) % 2], rng.integers(1, 4, 40)
+    weighted = em.fit(model, rows, weights=counts, rule=em.EM()).model
+    repeated = em.fit(model, rows.repeat(counts, axis=0), rule=em.EM()).model
+    np.testing.assert_allclose(weighted.parameter_vector(), repeated.parameter_vector())
+
+
+def test_em_refuses_what_it_cannot_train():
+    g, rows = em.Gaussian("g", 2), np.eye(20, 2)
+    for model, options in [
+        (em.Model(g), {}),
+        (em.Model(em.Coupling(g, g, weight=0.1)), {}),
+        (joined(g, em.Binary("h", 2, hidden=True)), {}),
+        (joined(g), {"frozen": "g.bias"}),
+        (joined(g), {"l1": 0.1}),
+    ]:
+        with pytest.raises(ValueError, match="EM"):
+            em.fit(model, rows, rule=em.EM(), **options)
