@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 import energymodels as em
-from energymodels_ppl.algebra.expr import Expr, array, broadcast_shapes, call, truth
+from energymodels_ppl.algebra.expr import Expr, array, broadcast_shapes, numeric, truth
 from energymodels_ppl.algebra.functions import exp, sigmoid, softmax, where
 from energymodels_ppl.algebra.nodes import Node, Reduce, apply, constant, is_call
 from energymodels_ppl.algebra.sources import Array, Parameter, Shape
@@ -36,7 +36,7 @@ _CONSTRAINTS = {
 def factor(name: Any, log_weight: Any = None) -> None:
     """Add the sum of `log_weight` to the log-weight of every state. The name may be left out."""
     tracer, name, x = _named("factor", name, log_weight)
-    tracer.add(Site(name, [Piece((call("add", x, 0).node,), x.shape)]))
+    tracer.add(Site(name, [Piece((numeric(x).node,), x.shape)]))
 
 
 def constrain(name: Any, condition: Any = None) -> None:

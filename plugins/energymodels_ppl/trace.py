@@ -1,6 +1,7 @@
 """The record of one run of a program."""
 
 import contextlib
+import itertools
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -76,12 +77,9 @@ class Site:
 @dataclass
 class Trace:
     sites: dict[str, Site] = field(default_factory=dict)
+    owners: dict[Variable, Site] = field(default_factory=dict)
     # By the user's name: what is learned, and the value that follows from it.
     params: dict[str, tuple[Parameter, Expr]] = field(default_factory=dict)
-
-    @property
-    def owners(self) -> dict[Variable, Site]:
-        return {variable: site for site in self.sites.values() for variable in site.variables}
 
     @property
     def weighted(self) -> list[Site]:
@@ -91,10 +89,10 @@ class Trace:
 
     def with_ancestors(self, sites: Iterable[Site], within: Iterable[Site]) -> list[Site]:
         """These sites and their ancestors among some others, in the program's order."""
-        chosen, allowed, owners = set(sites), set(within), self.owners
+        chosen, allowed = set(sites), set(within)
         for site in reversed(self.sites.values()):
             if site in chosen:
-                chosen |= allowed & {owners[parent] for parent in site.parents}
+                chosen |= allowed & {self.owners[parent] for parent in site.parents}
         return [site for site in self.sites.values() if site in chosen]
 
 
@@ -112,6 +110,7 @@ class Tracer:
         self.interventions: dict[str, Any] = {}
         self._sources: dict[str, Variable | Parameter | None] = {}
         self._cut_off: set[Variable] = set()
+        self._unnamed: dict[str, Iterator[str]] = {}
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
@@ -136,8 +135,10 @@ class Tracer:
         return self.prefix + name
 
     def unused_name(self, stem: str) -> str:
-        taken = sum(name.startswith(self.prefix + stem) for name in self._sources)
-        return f"{stem}.{taken + 1}" if taken else stem
+        names = self._unnamed.setdefault(
+            self.prefix + stem, (f"{stem}.{n}" if n > 1 else stem for n in itertools.count(1))
+        )
+        return next(name for name in names if self.prefix + name not in self._sources)
 
     def claim(self, names: Mapping[str, Variable | Parameter | None]) -> None:
         for name in names.keys() & self._sources.keys():
@@ -166,6 +167,7 @@ class Tracer:
         if site.distribution and site.distribution.is_cut_off:
             self._cut_off.update(site.variables)
         self.trace.sites[site.name] = site
+        self.trace.owners |= dict.fromkeys(site.variables, site)
 
     @property
     def plate_shape(self) -> Shape:

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -14,10 +14,12 @@ from energymodels_ppl.algebra.nodes import (
     Pick,
     Reduce,
     Use,
+    common_shape,
     gather,
     grid,
     lifted,
     padded,
+    value_of,
 )
 from energymodels_ppl.algebra.operations import COMPARISONS, OPERATIONS, calculate, calculate_along
 from energymodels_ppl.algebra.sources import Array, Variable
@@ -25,8 +27,8 @@ from energymodels_ppl.algebra.sources import Array, Variable
 __all__ = [
     "bounds",
     "evaluate",
+    "has_few_states",
     "is_tabulable",
-    "members",
     "possible_cells",
     "some_values",
     "tabulate",
@@ -54,25 +56,24 @@ def evaluate(node: Node, values: Mapping[str, Array]) -> Array:
     return np.moveaxis(_in_parts(part, n_rows, math.prod(node.shape) * node.work), -1, 0)
 
 
-def members(node: Node) -> list[Leaf] | None:
-    """A leaf for each unit of the node's clique; None if there are too many to list."""
-    if any(math.prod(use.inner_shape) > 64 for use in node.variables):
-        return None
-    return list(dict.fromkeys(leaf for use in node.variables for leaf in _columns(use)))
-
-
 def is_tabulable(node: Node) -> bool:
-    """Whether the node has few enough states for a table, parameters aside."""
-    clique = members(node)
-    if clique is None or len(clique) > 24:
+    return not node.parameters and has_few_states(node)
+
+
+def has_few_states(node: Node) -> bool:
+    """Whether the node would fit in a table, parameters aside."""
+    if node.members is None or len(node.members) > 24:
         return False
-    n_cells = math.prod(leaf.variable.group.n_states for leaf in clique)
+    n_cells = math.prod(leaf.variable.group.n_states for leaf in node.members)
     most = _MOST_CELLS if node.work == 1 else _MOST_CELLS_REDUCED
     return 0 < n_cells <= most and n_cells * _n_tables(node) <= _MOST_TABULATED
 
 
-def tabulate(node: Node, clique: Sequence[Leaf]) -> Array:
+def tabulate(node: Node, order: Sequence[Leaf] | None = None) -> Array:
     """The node at every state of its clique, with a last axis for each member."""
+    if (known := value_of(node)) is not None:
+        return known
+    clique = order or node.members or []
     sizes = tuple(leaf.variable.group.n_states for leaf in clique)
 
     def part(cells: slice) -> Array:
@@ -80,7 +81,7 @@ def tabulate(node: Node, clique: Sequence[Leaf]) -> Array:
         values = {leaf: leaf.variable.levels[x] for leaf, x in zip(clique, states, strict=True)}
 
         def read(use: Use) -> Array:
-            return np.stack([values[leaf] for leaf in _columns(use)]).reshape(*use.inner_shape, -1)
+            return np.array([values[leaf] for leaf in use.columns]).reshape(*use.inner_shape, -1)
 
         return _run(node, read)
 
@@ -90,10 +91,10 @@ def tabulate(node: Node, clique: Sequence[Leaf]) -> Array:
 
 def possible_cells(clique: Sequence[Leaf]) -> Array | None:
     """Which cells of the tables agree about a unit that stands twice; None if that is costly."""
-    possible, states = np.array(True), grid(tuple(m.variable.group.n_states for m in clique))
-    for (a, first), (b, second) in itertools.combinations(zip(clique, states, strict=True), 2):
+    possible, sizes = np.array(True), tuple(m.variable.group.n_states for m in clique)
+    for (i, a), (j, b) in itertools.combinations(enumerate(clique), 2):
         if a.source is b.source and (is_same := a.array == b.array).any():
-            is_same = lifted(is_same, len(clique))
+            is_same, first, second = lifted(is_same, len(clique)), grid(sizes)[i], grid(sizes)[j]
             if np.broadcast(possible, is_same, first, second).size > _MOST_TABULATED:
                 return None
             possible = possible & (~is_same | (first == second))
@@ -102,8 +103,10 @@ def possible_cells(clique: Sequence[Leaf]) -> Array | None:
 
 def some_values(node: Node) -> Array:
     """All the values that a node can take if they are few, or else those at some random states."""
-    if not node.parameters and is_tabulable(node):
-        table, possible = tabulate(node, clique := members(node) or []), possible_cells(clique)
+    if is_tabulable(node):
+        table, possible = tabulate(node), possible_cells(node.members or [])
+        if possible is not None and not possible.ndim:
+            return table.ravel()
         if possible is not None and np.broadcast(table, possible).size <= _MOST_TABULATED:
             table, possible = np.broadcast_arrays(table, possible)
             return table[possible]
@@ -119,24 +122,19 @@ def bounds(node: Node) -> tuple[float, float]:
     return float(np.min(low, initial=np.inf)), float(np.max(high, initial=-np.inf))
 
 
-def _columns(use: Use) -> Iterator[Leaf]:
-    if not use.depth:
-        return iter([use.leaf])
-    return (Leaf(column, use.leaf.source) for column in np.moveaxis(use.vectors, -1, 0))
-
-
 def _n_tables(node: Node) -> int:
     """How many of the node's cliques have constants or parameters of their own."""
     shapes = {use.outer_shape for use in node.uses if not isinstance(use.leaf.source, Variable)}
-    return math.prod(np.broadcast_shapes(*shapes))
+    return math.prod(common_shape(*shapes))
 
 
 def _in_parts(part: Callable[[slice], Array], count: int, width: int) -> Array:
     step = max(_CHUNK // max(width, 1), 1)
-    spans = [slice(start, min(start + step, count)) for start in range(0, count, step)]
-    parts = zip(map(part, spans), spans, strict=True)
-    whole = [np.broadcast_to(x, (*x.shape[:-1], span.stop - span.start)) for x, span in parts]
-    return np.concatenate(whole, axis=-1)
+    parts = []
+    for start in range(0, count, step):
+        x = part(slice(start, stop := min(start + step, count)))
+        parts.append(x if x.shape[-1] == stop - start else x.repeat(stop - start, axis=-1))
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
 
 def _run(root: Node, read: Callable[[Use], Array]) -> Array:
@@ -168,9 +166,8 @@ def _bounds(node: Node) -> tuple[Array, Array]:
         if isinstance(node.source, Variable):
             return np.array(node.source.interval[0]), np.array(node.source.interval[1])
         return unknown if node.source else (node.array, node.array)
-    if not node.parameters and is_tabulable(node):
-        table = tabulate(node, clique := members(node) or [])
-        axes = tuple(range(-len(clique), 0))
+    if is_tabulable(node):
+        table, axes = tabulate(node), tuple(range(-len(node.members or []), 0))
         return table.min(axis=axes), table.max(axis=axes)
     if isinstance(node, Pick):
         low, high = (padded(end, len(node.indices)) for end in _bounds(node.leaf))

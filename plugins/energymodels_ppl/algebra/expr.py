@@ -14,7 +14,16 @@ from energymodels_ppl.algebra.evaluation import evaluate, some_values
 from energymodels_ppl.algebra.nodes import Leaf, Node
 from energymodels_ppl.algebra.sources import Array, Parameter, Shape, Variable
 
-__all__ = ["NUMPY_FUNCTIONS", "Expr", "array", "broadcast_shapes", "call", "matmul", "truth"]
+__all__ = [
+    "NUMPY_FUNCTIONS",
+    "Expr",
+    "array",
+    "broadcast_shapes",
+    "call",
+    "matmul",
+    "numeric",
+    "truth",
+]
 
 # NumPy's functions by name, as they act on expressions. `functions` fills it.
 NUMPY_FUNCTIONS: dict[str, Callable[..., Any]] = {}
@@ -210,7 +219,7 @@ class Expr:
     def reduce(self, operation: str, axis: Axis = None, keepdims: bool = False) -> "Expr":
         axes = sorted(normalize_axis_tuple(range(self.ndim) if axis is None else axis, self.ndim))
         rest = [a for a in range(self.ndim) if a not in axes]
-        node = _numeric(self).transpose([*rest, *axes]).node
+        node = numeric(self).transpose([*rest, *axes]).node
         for length in (self.shape[a] for a in reversed(axes)):
             is_sum = operation == "add"
             node = indexing.total(node, length) if is_sum else nodes.reduce(operation, node, length)
@@ -236,16 +245,25 @@ def array(values: Any) -> Expr:
     return Expr(nodes.constant(found.astype(np.float64)), found.shape)
 
 
+def numeric(values: Any) -> Expr:
+    if (x := array(values)).states is not None:
+        raise TypeError(
+            f"{x!r} takes the labels {list(x.states)}, which are not numbers; compare it, as in "
+            f"x == {x.states[0]!r}, or use it as an index"
+        )
+    return x
+
+
 def call(name: str, *arguments: Any) -> Expr:
     """An elementwise operation."""
-    operands = [_numeric(array(argument)) for argument in arguments]
+    operands = [numeric(argument) for argument in arguments]
     shape = broadcast_shapes("the operands", *(operand.shape for operand in operands))
     return Expr(nodes.apply(name, *(operand.node for operand in operands)), shape)
 
 
 def broadcast_shapes(what: str, *shapes: Shape) -> Shape:
     try:
-        return np.broadcast_shapes(*set(shapes))
+        return nodes.common_shape(*set(shapes))
     except ValueError:
         shown = ", ".join(map(str, shapes))
         raise ValueError(f"{what} have the shapes {shown}, which do not broadcast") from None
@@ -253,7 +271,7 @@ def broadcast_shapes(what: str, *shapes: Shape) -> Shape:
 
 def truth(values: Any) -> Expr:
     """1 where the values are not 0."""
-    x = _numeric(array(values))
+    x = numeric(values)
     return x if _is_boolean(x.node) else call("not_equal", x, 0.0)
 
 
@@ -292,15 +310,6 @@ def _holds_expression(values: Any) -> bool:
     return isinstance(values, Expr)
 
 
-def _numeric(x: Expr) -> Expr:
-    if x.states is not None:
-        raise TypeError(
-            f"{x!r} takes the labels {list(x.states)}, which are not numbers; compare it, as in "
-            f"x == {x.states[0]!r}, or use it as an index"
-        )
-    return x
-
-
 def _is_boolean(node: Node) -> bool:
     if isinstance(node, nodes.Apply | nodes.Reduce):
         children = node.arguments if isinstance(node, nodes.Apply) else [node.body]
@@ -315,7 +324,7 @@ def _is_boolean(node: Node) -> bool:
 
 
 def _bits(symbol: str, values: Any) -> Expr:
-    x = _numeric(array(values))
+    x = numeric(values)
     if not _is_boolean(x.node) and len(others := np.setdiff1d(some_values(x.node), (0, 1))):
         raise TypeError(
             f"{symbol} takes truth values, and {x!r} can be {others[0]:g}; compare it first, "

@@ -5,9 +5,9 @@ axis where it does not vary. `Reduce` and `Pick` consume the last axes of their 
 called inner axes. So one tree describes all the cliques of a term at once.
 """
 
-import abc
 import functools
 import hashlib
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeGuard
 
@@ -24,6 +24,7 @@ __all__ = [
     "Reduce",
     "Use",
     "apply",
+    "common_shape",
     "compact",
     "constant",
     "gather",
@@ -41,6 +42,11 @@ __all__ = [
 
 # Trees are walked by recursion.
 _MOST_HEIGHT = 200
+# A clique's units are listed only if no leaf gives it more than this many.
+_MOST_LISTED = 64
+
+# A loop of scalar statements asks about the same few shapes thousands of times.
+common_shape = functools.lru_cache(maxsize=1024)(np.broadcast_shapes)
 
 
 class Use(NamedTuple):
@@ -60,19 +66,27 @@ class Use(NamedTuple):
     @property
     def vectors(self) -> Array:
         """The leaf's array with its inner axes made one."""
-        return self.leaf.array.reshape(*self.outer_shape, int(np.prod(self.inner_shape)))
+        return self.leaf.array.reshape(*self.outer_shape, math.prod(self.inner_shape))
+
+    @property
+    def columns(self) -> list["Leaf"]:
+        """A leaf for each place on the inner axes."""
+        if not self.depth:
+            return [self.leaf]
+        return [Leaf(column, self.leaf.source) for column in np.moveaxis(self.vectors, -1, 0)]
 
 
-class Node(abc.ABC):
+class Node:
     """Nodes that are built alike are equal."""
 
-    def __init__(self, shape: Shape, children: Sequence["Node"], *identity: Any) -> None:
-        self.shape = shape
-        identity += tuple(child.key for child in children)
-        self.key: bytes = hashlib.blake2b(repr(identity).encode(), digest_size=16).digest()
-        # How many values are reduced to one element, at the most.
-        self.work: int = max((child.work for child in children), default=1)
-        self.height: int = 1 + max((child.height for child in children), default=0)
+    def __init__(self, shape: Shape, children: Sequence["Node"], identity: bytes) -> None:
+        # `work` is how many values are reduced to one element, at the most.
+        self.shape, self.work, self.height = shape, 1, 1
+        digest = hashlib.sha256(identity)
+        for child in children:
+            digest.update(child.key)
+            self.work, self.height = max(self.work, child.work), max(self.height, child.height + 1)
+        self.key = digest.digest()
         if self.height > _MOST_HEIGHT:
             raise ValueError(
                 f"an expression is nested more than {_MOST_HEIGHT} deep; write its loop on whole "
@@ -83,8 +97,8 @@ class Node(abc.ABC):
     def uses(self) -> tuple[Use, ...]:
         return tuple(dict.fromkeys(self._list_uses()))
 
-    @abc.abstractmethod
-    def _list_uses(self) -> Iterable[Use]: ...
+    def _list_uses(self) -> Iterable[Use]:
+        raise NotImplementedError
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Node) and self.key == other.key
@@ -100,22 +114,28 @@ class Node(abc.ABC):
     def parameters(self) -> list[Use]:
         return [use for use in self.uses if isinstance(use.leaf.source, Parameter)]
 
+    @functools.cached_property
+    def members(self) -> list["Leaf"] | None:
+        """A leaf for each unit of the node's clique; None if there are too many to list."""
+        if any(use.depth and math.prod(use.inner_shape) > _MOST_LISTED for use in self.variables):
+            return None
+        return list(dict.fromkeys(leaf for use in self.variables for leaf in use.columns))
+
 
 class Leaf(Node):
     """Numbers, or the entries of `source` that have these flat indices."""
 
     def __init__(self, array: Array, source: Variable | Parameter | None = None) -> None:
         self.array, self.source = compact(array), source
-        contents = hashlib.sha1(self.array.tobytes(), usedforsecurity=False).digest()
-        name = source and source.name
-        super().__init__(self.array.shape, (), "leaf", name, self.array.shape, contents)
+        title = repr((source and source.name, self.array.shape)).encode()
+        super().__init__(self.array.shape, (), title + self.array.tobytes())
 
     def _list_uses(self) -> Iterable[Use]:
         return [Use(self, 0)]
 
     @classmethod
     def whole(cls, source: Variable | Parameter) -> "Leaf":
-        return cls(np.arange(np.prod(source.shape, dtype=int)).reshape(source.shape), source)
+        return cls(np.arange(math.prod(source.shape)).reshape(source.shape), source)
 
     @property
     def variable(self) -> Variable:
@@ -132,8 +152,8 @@ class Apply(Node):
     def __init__(self, name: str, arguments: Sequence[Node]) -> None:
         self.name = name
         self.arguments: tuple[Node, ...] = tuple(arguments)
-        shape = np.broadcast_shapes(*{node.shape for node in arguments})
-        super().__init__(shape, arguments, name)
+        shape = common_shape(*{node.shape for node in arguments})
+        super().__init__(shape, arguments, name.encode())
         if name in IDENTITIES and is_call(first := arguments[0], name):
             # A total that grows in a loop stays shallow, and keeps its order of rounding.
             self.arguments = first.arguments + self.arguments[1:]
@@ -148,7 +168,7 @@ class Reduce(Node):
 
     def __init__(self, name: str, body: Node) -> None:
         self.name, self.body, self.length = name, body, body.shape[-1]
-        super().__init__(body.shape[:-1], [body], "reduce", name)
+        super().__init__(body.shape[:-1], [body], f"reduce {name}".encode())
         self.work *= self.length
 
     def _list_uses(self) -> Iterable[Use]:
@@ -161,8 +181,8 @@ class Pick(Node):
     def __init__(self, leaf: Leaf, indices: Sequence[Node]) -> None:
         self.leaf, self.indices = leaf, tuple(indices)
         outer = Use(leaf, len(indices)).outer_shape
-        shape = np.broadcast_shapes(outer, *(index.shape for index in indices))
-        super().__init__(shape, [leaf, *indices], "pick")
+        shape = common_shape(outer, *(index.shape for index in indices))
+        super().__init__(shape, [leaf, *indices], b"pick")
 
     def _list_uses(self) -> Iterable[Use]:
         own = Use(self.leaf, len(self.indices))
@@ -170,7 +190,8 @@ class Pick(Node):
 
 
 def constant(value: Any) -> Leaf:
-    return Leaf(np.asarray(value, np.float64))
+    numbers = np.asarray(value, np.float64)
+    return Leaf(numbers) if numbers.ndim else _number(float(numbers) + 0.0)
 
 
 def value_of(node: Node) -> Array | None:
@@ -185,6 +206,8 @@ def is_call(node: Node, *names: str) -> TypeGuard[Apply]:
 def apply(name: str, *arguments: Node) -> Node:
     """An elementwise operation, simplified."""
     first, values = arguments[0], [value_of(node) for node in arguments]
+    if name in IDENTITIES and len(arguments) == 1:
+        return first
     if all(value is not None for value in values):
         return constant(calculate(name, *values))  # type: ignore[arg-type]
     if name == "choose" and values[0] is not None and not values[0].ndim:
@@ -192,8 +215,8 @@ def apply(name: str, *arguments: Node) -> Node:
     if name == "log" and is_call(first, "exp"):
         return first.arguments[0]
     if name in IDENTITIES:
-        idle = [v is not None and not v.ndim and v == IDENTITIES[name] for v in values]
-        arguments = tuple(node for node, skip in zip(arguments, idle, strict=True) if not skip)
+        idle = _number(IDENTITIES[name]).key
+        arguments = tuple(node for node in arguments if node.key != idle)
         if len(arguments) == 1:
             return arguments[0]
     return Apply(name, arguments)
@@ -217,6 +240,8 @@ def reduce(name: str, body: Node, length: int) -> Node:
 
 def take(node: Node, indices: Sequence[Array]) -> Node:
     """node[*indices], for integer arrays that broadcast together and index its last axes."""
+    if not node.shape:
+        return node
 
     @functools.cache
     def visit(node: Node) -> Node:
@@ -275,7 +300,9 @@ def substitute(node: Node, old: Node, new: Node) -> Node:
 
 def widen(node: Node, n_axes: int = 1) -> Node:
     """The node with new last axes."""
-    return take(node, grid(node.shape + (1,) * n_axes)[: len(node.shape)]) if n_axes else node
+    if not (n_axes and node.shape):
+        return node
+    return take(node, grid(node.shape + (1,) * n_axes)[: len(node.shape)])
 
 
 def grid(shape: Shape) -> list[Array]:
@@ -286,9 +313,14 @@ def grid(shape: Shape) -> list[Array]:
 def compact(array: Array) -> Array:
     """The smallest array that broadcasts to this one."""
     for axis, size in enumerate(array.shape):
-        if size > 1 and array.size:
-            first, last = (array[(slice(None),) * axis + (slice(i, i + 1),)] for i in (0, size - 1))
-            if (first == last).all() and (array == first).all():
+        # Two entries nearly always settle that an axis varies.
+        if (
+            size > 1
+            and array.size
+            and array.flat[0] == array.flat[math.prod(array.shape[axis + 1 :])]
+        ):
+            first = array[(slice(None),) * axis + (slice(1),)]
+            if (array == first).all():
                 array = first
     while array.shape[:1] == (1,):
         array = array.reshape(array.shape[1:])
@@ -308,6 +340,11 @@ def gather(array: Array, indices: Sequence[Array]) -> Array:
     """array[*indices] for a compact array, whose result is compact too."""
     pairs = zip(array.shape, indices[len(indices) - array.ndim :], strict=True)
     return np.asarray(array[tuple(index if size != 1 else 0 for size, index in pairs)])
+
+
+@functools.lru_cache(maxsize=256)
+def _number(value: float) -> Leaf:
+    return Leaf(np.array(value))
 
 
 def _keeping(indices: Sequence[Array], *inner: int) -> list[Array]:

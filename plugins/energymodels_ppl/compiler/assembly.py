@@ -11,7 +11,6 @@ import numpy as np
 import energymodels as em
 from energymodels_ppl.algebra.evaluation import (
     is_tabulable,
-    members,
     possible_cells,
     some_values,
     tabulate,
@@ -20,6 +19,7 @@ from energymodels_ppl.algebra.nodes import (
     Leaf,
     Node,
     apply,
+    common_shape,
     compact,
     constant,
     is_call,
@@ -73,7 +73,7 @@ class Assembly:
             is_wide = monomial and any(leaf.variable.is_wide for leaf in monomial.values)
             if monomial and (is_wide or monomial.parameter or not monomial.table.variables):
                 self._add_monomial(piece, monomial)
-            elif not piece.node.parameters and is_tabulable(piece.node):
+            elif is_tabulable(piece.node):
                 self._add_table(name, piece)
             elif monomial:
                 self._add_monomial(piece, monomial)
@@ -92,7 +92,7 @@ class Assembly:
             is_pair = len(clique) == 2 and all(variable.is_two_state for variable in variables)
             largest = np.abs(table).max()
             if (is_unary and largest < np.inf) or (is_pair and largest <= _LARGEST_AS_PRODUCTS):
-                cliques = np.broadcast_shapes(*(member.shape for member in clique))
+                cliques = common_shape(*(member.shape for member in clique))
                 for products in expand(Products((), (), table, cliques), clique):
                     self._add_products(products)
             elif largest > _ROUNDING:
@@ -146,7 +146,7 @@ class Assembly:
         return sorted(leaves, key=lambda x: (self._order.get(x.variable, -1), x.array.flat[0]))
 
     def _add_table(self, name: str, piece: Piece) -> None:
-        clique = self._sorted(members(piece.node) or [])
+        clique = self._sorted(piece.node.members or [])
         table = tabulate(piece.node, clique)
         if not (table < np.inf).all() and (possible := possible_cells(clique)) is not None:
             table = np.where(possible, table, 0)
@@ -156,7 +156,7 @@ class Assembly:
                 table = first.squeeze(axis - len(clique))
                 del clique[axis]
         states = table.shape[table.ndim - len(clique) :]
-        cliques = np.broadcast_shapes(*(member.shape for member in clique))
+        cliques = common_shape(*(member.shape for member in clique))
         table = contract([table], piece.shape + states, cliques + states)
         if not clique:
             if table.sum() == -np.inf:
@@ -167,11 +167,11 @@ class Assembly:
         self._tables[key] = self._tables.get(key, 0) + squeezed(table, cliques, len(clique))
 
     def _add_monomial(self, piece: Piece, monomial: Factors) -> None:
-        clique, values = members(monomial.table) or [], self._sorted(monomial.values)
-        table = tabulate(monomial.table, clique)
+        clique, values = monomial.table.members or [], self._sorted(monomial.values)
+        table = tabulate(monomial.table)
         states = table.shape[table.ndim - len(clique) :]
         leaves = [*clique, *values, *filter(None, [monomial.parameter])]
-        cliques = np.broadcast_shapes(*(leaf.shape for leaf in leaves))
+        cliques = common_shape(*(leaf.shape for leaf in leaves))
         arrays = [table, *(lifted(array, len(states)) for array in monomial.constants)]
         weight = squeezed(
             contract(arrays, piece.shape + states, cliques + states), cliques, len(states)

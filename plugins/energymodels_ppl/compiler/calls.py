@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import energymodels as em
-from energymodels_ppl.algebra.evaluation import is_tabulable, members, tabulate
+from energymodels_ppl.algebra.evaluation import is_tabulable, tabulate
 from energymodels_ppl.algebra.nodes import (
     Apply,
     Leaf,
@@ -17,6 +17,7 @@ from energymodels_ppl.algebra.nodes import (
     Reduce,
     Use,
     apply,
+    common_shape,
     constant,
     is_call,
     padded,
@@ -69,7 +70,7 @@ class _Call:
         """Make the cliques cover the axes along which only numbers vary."""
         first = self.units[0][0]
         found = [u.shape[: len(u.shape) - is_array] for u, is_array in self.units]
-        if math.prod(np.broadcast_shapes(*found)) < math.prod(shape):
+        if math.prod(common_shape(*found)) < math.prod(shape):
             selection = first.selection if isinstance(first, em.Sum) else first
             unit = np.broadcast_to(selection.units.flat[0], shape)
             self.units.append((em.Selection(selection.group, unit), False))
@@ -180,10 +181,10 @@ class _Call:
 
     def _tabulated(self, body: Node, shape: Shape, n_summed: int) -> em.Sum | None:
         """Σ f(x) for units with two states, on which any f is linear, or with unordered ones."""
-        clique = members(body) or []
-        if body.parameters or len(clique) != 1 or not is_tabulable(body):
+        clique = body.members or []
+        if len(clique) != 1 or not is_tabulable(body):
             return None
-        unit, table = clique[0], tabulate(body, clique)
+        unit, table = clique[0], tabulate(body)
         if unit.variable.is_categorical:
             return self._sum(unit, shape, n_summed, table)
         if not (unit.variable.is_two_state and np.isfinite(table).all()):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from energymodels_ppl.algebra.evaluation import is_tabulable, members, tabulate
+from energymodels_ppl.algebra.evaluation import has_few_states, is_tabulable, tabulate
 from energymodels_ppl.algebra.nodes import (
     Apply,
     Leaf,
@@ -15,6 +15,7 @@ from energymodels_ppl.algebra.nodes import (
     Pick,
     Reduce,
     apply,
+    common_shape,
     constant,
     grid,
     is_call,
@@ -66,7 +67,7 @@ class Piece:
     @property
     def clique_shape(self) -> Shape:
         """The axes along which the units vary."""
-        return np.broadcast_shapes(*{use.outer_shape for use in self.random.variables})
+        return common_shape(*{use.outer_shape for use in self.random.variables})
 
     @functools.cached_property
     def monomial(self) -> Factors | None:
@@ -91,7 +92,7 @@ class Piece:
         return Factors(constants, table, values, next(iter(parameters), None))
 
     def take(self, indices: Sequence[Array]) -> "Piece":
-        shape = np.broadcast_shapes(*(index.shape for index in indices))
+        shape = common_shape(*(index.shape for index in indices))
         return Piece(tuple(take(factor, indices) for factor in self.factors), shape)
 
     def widened(self, length: int, factors: Sequence[Node] | None = None) -> "Piece":
@@ -138,7 +139,7 @@ def with_counts(piece: Piece) -> Piece:
 
 def _has_indicators(table: Node) -> bool:
     """Whether a table is a short sum of products of its units' statistics."""
-    variables = [member.variable for member in members(table) or []]
+    variables = [member.variable for member in table.members or []]
     are_linear = all(variable.is_two_state or variable.is_categorical for variable in variables)
     return are_linear and len(variables) <= 3 and _is_finite(table)
 
@@ -173,22 +174,22 @@ def _is_statistic(leaf: Leaf) -> bool:
 
 
 def _is_narrow(node: Node) -> bool:
-    return not any(leaf.variable.is_wide for leaf, _ in node.variables) and is_tabulable(node)
+    return not any(leaf.variable.is_wide for leaf, _ in node.variables) and has_few_states(node)
 
 
 def _is_settled(node: Node) -> bool:
     """Whether a node is a table of at most one unit, which no splitting could improve."""
-    clique = members(node)
+    clique = node.members
     if node.parameters or clique is None or len(clique) > 1:
         return False
     return not any(leaf.variable.is_wide for leaf in clique)
 
 
 def _is_finite(node: Node) -> bool:
-    if not is_tabulable(node) or node.parameters:
+    if not is_tabulable(node):
         constants = (use.leaf.array for use in node.uses if use.leaf.source is None)
         return all(np.isfinite(array).all() for array in constants) and not is_call(node, "require")
-    return bool(np.isfinite(tabulate(node, members(node) or [])).all())
+    return bool(np.isfinite(tabulate(node)).all())
 
 
 def _is_sum(node: Node) -> bool:
@@ -281,7 +282,7 @@ def _by_case(piece: Piece) -> Piece | None:
 def _multiplied_out(piece: Piece) -> list[Piece]:
     """The piece as a polynomial, if that has closed forms or smaller cliques to offer."""
     whole = piece.random
-    size = len(members(whole) or []) if _is_narrow(whole) else math.inf
+    size = len(whole.members or []) if _is_narrow(whole) else math.inf
     if size <= 2 or piece.monomial:
         return []
     n_values = math.prod(piece.shape) * whole.work
@@ -296,7 +297,7 @@ def _multiplied_out(piece: Piece) -> list[Piece]:
             return []
         if parts := _by_known_choice(part) or _by_summand(part, only=False):
             pending += reversed(parts)
-        elif (_is_narrow(part.random) and len(members(part.random) or []) < size) or (
+        elif (_is_narrow(part.random) and len(part.random.members or []) < size) or (
             size == math.inf and part.monomial
         ):
             done.append(part)

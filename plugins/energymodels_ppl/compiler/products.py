@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 import energymodels as em
-from energymodels_ppl.algebra.nodes import Leaf, compact, lifted, padded
+from energymodels_ppl.algebra.nodes import Leaf, common_shape, compact, lifted, padded
 from energymodels_ppl.algebra.sources import Array, Parameter, Shape
 from energymodels_ppl.monomial import Monomial
 
@@ -33,7 +33,7 @@ class Products:
         """With the weights of equal products added."""
         leaves = [*self.members, *filter(None, [self.parameter])]
         arrays = [*self.slots, *(leaf.array for leaf in leaves)]
-        shape = np.broadcast_shapes((1,) * len(self.shape), *(array.shape for array in arrays))
+        shape = common_shape((1,) * len(self.shape), *(array.shape for array in arrays))
         return replace(self, weight=contract([self.weight], self.shape, shape), shape=shape)
 
     @property
@@ -50,7 +50,7 @@ class Products:
 def contract(arrays: Sequence[Array], shape: Shape, kept: Shape) -> Array:
     """The product of compact arrays over `shape`, summed along the axes that `kept` lacks."""
     kept, arrays = (1,) * (len(shape) - len(kept)) + kept, [padded(a, len(shape)) for a in arrays]
-    found = np.broadcast_shapes((1,) * len(shape), *(array.shape for array in arrays))
+    found = common_shape((1,) * len(shape), *(array.shape for array in arrays))
     summed = [axis for axis, size in enumerate(kept) if size == 1]
     repeats = np.array(math.prod(shape[axis] // found[axis] for axis in summed), np.float64)
     if math.prod(found) < 2**16 or len(arrays) == 1 or all(found[axis] == 1 for axis in summed):
@@ -136,7 +136,7 @@ def product_term(products: Products, groups: Mapping[str, em.Group], is_proper: 
         is_bare = products.is_plain and (products.weight == 1).all()
         if is_bare and (arranged := _arranged(units, entries, parameter)):
             selections = select(arranged)
-            cliques = np.broadcast_shapes(*(array.shape for array in arranged))
+            cliques = common_shape(*(array.shape for array in arranged))
             if cliques[len(cliques) - len(parameter.shape) :] == parameter.shape:
                 weight = as_param(parameter) if cliques == parameter.shape else weight
                 if (

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from energymodels_ppl.algebra.evaluation import some_values
-from energymodels_ppl.algebra.expr import Expr, array, broadcast_shapes, call
+from energymodels_ppl.algebra.expr import Expr, array, broadcast_shapes, call, numeric
 from energymodels_ppl.algebra.sources import Array, Shape, Variable
 
 __all__ = ["POSITIVE", "PROBABILITY", "REAL", "Distribution", "Domain", "Request", "weigh"]
@@ -90,7 +90,7 @@ class Distribution(abc.ABC):
 
     def _argument(self, name: str, value: Any, domain: Domain, n_inner: int = 0) -> Expr:
         x, title = array(value), f"{name} of {type(self).__name__}"
-        found = some_values(call("add", x, 0.0).node)
+        found = some_values(numeric(x).node)
         if len(wrong := found[~domain.holds(found)]):
             verb = "can be" if x.node.variables or x.node.parameters else "holds"
             raise ValueError(f"{title} {verb} {wrong[0]:g}; expected {domain.expected}")

@@ -31,7 +31,7 @@ class Normal(Distribution):
         return Variable(em.Gaussian(request.name, request.shape, labels=request.labels))
 
     def log_prob(self, value: Any) -> Expr:
-        distance = (array(value) - self.loc) ** 2 * self.scale**-2
+        distance = (array(value) - self.loc) ** 2 * (1 / self.scale**2)
         return -0.5 * distance - log(self.scale) - 0.5 * math.log(2 * math.pi)
 
     def draw(self, rng: np.random.Generator, size: Shape, **arguments: Array) -> Array:
