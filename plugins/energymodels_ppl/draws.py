@@ -9,6 +9,7 @@ import energymodels as em
 from energymodels_ppl.algebra.expr import Expr
 from energymodels_ppl.algebra.nodes import Leaf
 from energymodels_ppl.algebra.sources import Array, Shape, Variable
+from energymodels_ppl.compilation import CompiledModel, parameter_values
 from energymodels_ppl.trace import Site
 
 __all__ = ["Draws"]
@@ -22,6 +23,7 @@ class Draws(Mapping[str, Array]):
 
     def __init__(
         self,
+        model: CompiledModel,
         sites: Mapping[str, Site],
         shape: Shape,
         units: Callable[[str], Array],
@@ -29,9 +31,10 @@ class Draws(Mapping[str, Array]):
     ) -> None:
         self.n_chains, self.n_draws = shape
         self.samples = samples
-        # The values of a group or a param as numbers, of shape (chain × draw or 1, size).
-        self.units = units
-        self._sites = sites
+        # The program's params as the model holds them, each as one row.
+        self.learned = parameter_values(model.trace, model.parameters)
+        # `units` gives a group's values as numbers, of shape (chain × draw, size).
+        self._sites, self._units = sites, units
         self._arrays: dict[str, Array] = {}
 
     def __getitem__(self, name: str) -> Array:
@@ -88,14 +91,14 @@ class Draws(Mapping[str, Array]):
 
     def _numbers(self, name: str) -> Array:
         value = self._sites[name].values[name]
-        sources = {leaf.source.name for leaf, _ in value.node.uses if leaf.source}
-        rows = value.evaluate({source: self.units(source) for source in sources})
+        groups = {leaf.variable.name for leaf, _ in value.node.variables}
+        rows = value.evaluate(self.learned | {group: self._units(group) for group in groups})
         rows = np.broadcast_to(rows, (self.n_chains * self.n_draws, *value.shape))
         variable = _variable(value)
         is_whole = variable and (variable.is_count or variable.group.n_states)
-        dtype = np.float64
+        dtype: type = np.float64
         if value.states or (is_whole and (rows == np.floor(rows)).all()):
-            dtype = np.min_scalar_type(-1 - int(np.abs(rows).max(initial=0)))  # type: ignore[assignment]
+            dtype = np.int8 if variable and variable.is_two_state else np.int64
         return rows.astype(dtype).reshape(self.n_chains, self.n_draws, *value.shape)
 
 

@@ -11,10 +11,19 @@ from scipy import special
 import energymodels as em
 from energymodels_ppl.algebra.expr import Expr, array, broadcast_shapes, numeric, truth
 from energymodels_ppl.algebra.functions import exp, sigmoid, softmax, where
-from energymodels_ppl.algebra.nodes import Node, Reduce, apply, constant, is_call
+from energymodels_ppl.algebra.nodes import (
+    Apply,
+    Node,
+    Reduce,
+    Use,
+    apply,
+    constant,
+    is_call,
+)
 from energymodels_ppl.algebra.sources import Array, Parameter, Shape
 from energymodels_ppl.compiler.pieces import Piece
 from energymodels_ppl.trace import Plate, Site, Tracer, current
+from energymodels_ppl.variables import aligned
 
 __all__ = ["constrain", "deterministic", "factor", "param", "plate", "scope"]
 
@@ -31,6 +40,8 @@ _CONSTRAINTS = {
     "unit_interval": _Constraint(".logit", special.logit, sigmoid),
     "simplex": _Constraint(".logits", np.log, softmax),
 }
+_PRODUCTS = ("multiply", "divide", "power")
+_SMOOTH = ("add", "exp", "expm1", "log", "log1p", "sigmoid", "softplus", "sqrt", "tanh")
 
 
 def factor(name: Any, log_weight: Any = None) -> None:
@@ -42,6 +53,7 @@ def factor(name: Any, log_weight: Any = None) -> None:
 def constrain(name: Any, condition: Any = None) -> None:
     """Forbid the states in which any entry of `condition` is false. The name may be left out."""
     tracer, name, x = _named("constrain", name, condition)
+    _check_attainable(tracer, name, x.node)
     tracer.add(Site(name, list(_requirements(truth(x).node, x.shape))))
 
 
@@ -49,21 +61,22 @@ def deterministic(name: str, value: Any) -> Expr:
     """Name an expression, so that draws hold it and `condition` and `do` can refer to it."""
     tracer, x = current("deterministic"), array(value)
     name = tracer.full_name(name)
-    site = Site(name)
-    if name in tracer.interventions:
-        is_set, setting = _read(name, x, tracer.interventions[name])
-        x = where(is_set, setting, x)
-    if name in tracer.conditions:
-        is_known, known = _read(name, x, tracer.conditions[name])
-        site.observed = {}
-        site.observed_pieces = list(_requirements(where(is_known, x == known, 1).node, x.shape))
-    site.values = {name: x}
-    plates = tracer.plates_of(len(tracer.plate_shape))
+    site, plates = Site(name), tracer.plates_of(len(tracer.plate_shape))
     # The plates' axes come last, unless the value has axes of its own after them.
     for start in range(x.ndim - len(plates), -1, -1):
         if all(p is None or p.size == n for p, n in zip(plates, x.shape[start:], strict=False)):
             site.plates = (None,) * start + plates
             break
+    if name in tracer.interventions:
+        is_set, setting = _read(site, x, tracer.interventions[name])
+        x = where(is_set, setting, x)
+    if name in tracer.conditions:
+        is_known, known = _read(site, x, tracer.conditions[name])
+        site.observed = {}
+        if is_known.any():
+            _check_attainable(tracer, name, (x == known).ravel()[is_known.ravel()].node)
+        site.observed_pieces = list(_requirements(where(is_known, x == known, 1).node, x.shape))
+    site.values = {name: x}
     tracer.add(site)
     return x
 
@@ -159,8 +172,9 @@ def _named(primitive: str, name: Any, value: Any) -> tuple[Tracer, str, Expr]:
     return tracer, name, x.broadcast_to(shape)
 
 
-def _read(name: str, like: Expr, values: Any) -> tuple[Array, Expr]:
+def _read(site: Site, like: Expr, values: Any) -> tuple[Array, Expr]:
     """Which entries are given, and their values, with 0 for the rest."""
+    name, values = site.name, aligned(site.name, values, site.plates)
     group = (
         em.Categorical(name, like.shape, states=like.states)
         if like.states
@@ -171,13 +185,40 @@ def _read(name: str, like: Expr, values: Any) -> tuple[Array, Expr]:
     return ~np.isnan(x), array(np.nan_to_num(x)).labelled(like.states)
 
 
+def _check_attainable(tracer: Tracer, name: str, condition: Node) -> None:
+    """Refuse an equation that real variables meet with a probability of 0."""
+
+    def is_free(use: Use) -> bool:
+        site = tracer.trace.owners.get(variable := use.leaf.variable)
+        return not (variable.group.n_states or site is None or site.observed or site.held)
+
+    def is_smooth(node: Node) -> bool:
+        """Whether it has no flat stretch, as `floor` or a factor that can be 0 would give it."""
+        if not any(map(is_free, node.variables)):
+            return True
+        if isinstance(node, Apply | Reduce):
+            is_product = node.name in _PRODUCTS and all(map(is_free, node.variables))
+            return (is_product or node.name in _SMOOTH) and all(map(is_smooth, node.children))
+        return not any(is_free(use) for index in node.children[1:] for use in index.variables)
+
+    if isinstance(condition, Apply | Reduce) and condition.name == "minimum":
+        for conjunct in condition.children:
+            _check_attainable(tracer, name, conjunct)
+    elif is_call(condition, "equal") and all(map(is_smooth, condition.arguments)):
+        for leaf, _ in filter(is_free, condition.variables):
+            raise ValueError(
+                f"{name!r} asks for an exact equality of the real variable {leaf.variable.name!r}, "
+                "which has the probability 0. Observe the value through a little noise, as in "
+                "ppl.observe(name, ppl.Normal(value, 0.01), target), or solve for one variable"
+            )
+
+
 def _requirements(condition: Node, shape: Shape) -> Iterator[Piece]:
     """A piece for each conjunct, with a distance that lets chains find the allowed states."""
-    if is_call(condition, "minimum"):
-        for conjunct in condition.arguments:
+    if isinstance(condition, Apply | Reduce) and condition.name == "minimum":
+        shape += (condition.length,) if isinstance(condition, Reduce) else ()
+        for conjunct in condition.children:
             yield from _requirements(conjunct, shape)
-    elif isinstance(condition, Reduce) and condition.name == "minimum":
-        yield from _requirements(condition.body, (*shape, condition.length))
     else:
         distance = apply("equal", condition, constant(0))
         if is_call(condition, "equal", "less", "less_equal"):

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from energymodels_ppl.algebra.sources import Array
 from energymodels_ppl.compilation import CompiledModel, compile_part, parameter_values, trace_of
 from energymodels_ppl.draws import Draws
 from energymodels_ppl.forward import draw_forward
+from energymodels_ppl.trace import Site
 
 __all__ = ["log_evidence", "params", "posterior", "posterior_predictive", "prior_predictive"]
 
@@ -38,7 +39,7 @@ def prior_predictive(
     trace = trace_of(model)
     values = _simulate(model, {}, n_draws, np.random.default_rng(seed), options)
     sites = {name: site for site in trace.sites.values() for name in site.values}
-    return Draws(sites, (1, n_draws), values.__getitem__)
+    return Draws(model, sites, (1, n_draws), values.__getitem__)
 
 
 def posterior_predictive(
@@ -47,12 +48,14 @@ def posterior_predictive(
     """The observed variables, and deterministic values, drawn again for each posterior draw.
 
     `model` may come from a call with other inputs than those behind `draws`. Variables that the
-    draws lack are then drawn too.
+    draws lack are then drawn too, and params that it has not changed keep the draws' values.
     """
     trace = trace_of(model)
     samples = draws.samples if isinstance(draws, Draws) else draws
     if not isinstance(samples, em.Samples):
         raise TypeError("draws must come from ppl.posterior or em.sample")
+    if isinstance(draws, Draws):
+        model = _with_learned(model, draws.learned)
     known = {}
     for variable, site in trace.owners.items():
         is_replicated = site.observed is not None and not model.groups[variable.name].hidden
@@ -65,14 +68,8 @@ def posterior_predictive(
             known[variable.name] = _units(model, samples, variable.name)
     count = samples.n_chains * samples.n_draws
     values = _simulate(model, known, count, np.random.default_rng(seed), options)
-    sites = {
-        name: site
-        for site in trace.sites.values()
-        for name, value in site.values.items()
-        if not site.variables
-        or any(leaf.variable.name not in known for leaf, _ in value.node.variables)
-    }
-    return Draws(sites, (samples.n_chains, samples.n_draws), values.__getitem__)
+    shape = samples.n_chains, samples.n_draws
+    return Draws(model, _sites_beyond(model, known), shape, values.__getitem__)
 
 
 def log_evidence(model: CompiledModel, *, seed: Any = None, **options: Any) -> em.Estimate:
@@ -111,29 +108,40 @@ def params(model: CompiledModel) -> dict[str, Array]:
     return {name: value.evaluate(values)[0].copy() for name, (_, value) in trace.params.items()}
 
 
+def _with_learned(model: CompiledModel, learned: Mapping[str, Array]) -> Any:
+    fresh = (parameter for parameter, _ in model.trace.params.values())
+    return model.with_parameters(
+        {
+            p.name: learned[p.name].reshape(p.shape)
+            for p in fresh
+            if p.name in learned
+            and learned[p.name].size == p.value.size
+            and np.array_equal(model.parameters.get(p.name, np.nan), p.value)
+        }
+    )
+
+
 def _units(model: em.Model, samples: em.Samples, name: str) -> Array:
     group, values = model.groups[name], samples[name]
     values = group.encode(name, values) if group.has_state_labels else values
     return values.reshape(samples.n_chains * samples.n_draws, group.size).astype(np.float64)
 
 
-def _read(model: CompiledModel, samples: em.Samples, name: str) -> Array:
-    if name in model.groups:
-        return _units(model, samples, name)
-    return parameter_values(model.trace, model.parameters)[name]
-
-
 def _as_draws(model: CompiledModel, samples: em.Samples) -> Draws:
     given = {name for name, x in model.encoded_evidence.items() if not np.isnan(x).any()}
-    sites = {
+    units, shape = functools.partial(_units, model, samples), (samples.n_chains, samples.n_draws)
+    return Draws(model, _sites_beyond(model, given), shape, units, samples)
+
+
+def _sites_beyond(model: CompiledModel, known: Container[str]) -> dict[str, Site]:
+    """By name: the deterministic values, and the variables that are not known."""
+    return {
         name: site
         for site in model.trace.sites.values()
         for name, value in site.values.items()
         if not site.variables
-        or any(leaf.variable.name not in given for leaf, _ in value.node.variables)
+        or any(leaf.variable.name not in known for leaf, _ in value.node.variables)
     }
-    shape = samples.n_chains, samples.n_draws
-    return Draws(sites, shape, functools.partial(_read, model, samples), samples)
 
 
 def _simulate(

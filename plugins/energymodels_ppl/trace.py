@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from energymodels_ppl.algebra.expr import Expr
+from energymodels_ppl.algebra.expr import PANDAS_AXES, Expr
 from energymodels_ppl.algebra.sources import Array, Parameter, Shape, Variable
 from energymodels_ppl.compiler.pieces import Piece
 from energymodels_ppl.distributions.base import Distribution
@@ -114,11 +114,13 @@ class Tracer:
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
-        token = _TRACER.set(self)
+        tracer, axes = _TRACER.set(self), PANDAS_AXES.set([])
         try:
             yield
+            self._check_orders(PANDAS_AXES.get())
         finally:
-            _TRACER.reset(token)
+            _TRACER.reset(tracer)
+            PANDAS_AXES.reset(axes)
 
     @contextlib.contextmanager
     def changed(self, **settings: Any) -> Iterator[None]:
@@ -178,6 +180,21 @@ class Tracer:
         """The plate of each axis of a batch."""
         by_dim = {plate.dim: plate for plate in self.plates}
         return tuple(by_dim.get(dim) for dim in range(-rank, 0))
+
+    def _check_orders(self, axes: list[Any]) -> None:
+        """Expressions go by position, so pandas' labels must be in the program's own order."""
+        plates = {id(p): p for site in self.trace.sites.values() for p in site.plates if p}
+        orders = {plate.labels: plate.name for plate in plates.values()}
+        orders |= {variable.states: variable.name for variable in self.trace.owners}
+        owners = {frozenset(labels): name for labels, name in orders.items() if labels}
+        found = {tuple(axis) for axis in axes if owners and type(axis).__name__ != "RangeIndex"}
+        for labels in found - orders.keys():
+            if len(set(labels)) == len(labels) and (name := owners.get(frozenset(labels))):
+                raise ValueError(
+                    f"an expression reads pandas values that have the labels of {name!r} in "
+                    f"another order, starting with {list(labels[:3])}; reorder them with "
+                    ".loc[labels], or pass .to_numpy() to go by position"
+                )
 
 
 def is_tracing() -> bool:

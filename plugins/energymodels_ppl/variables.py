@@ -16,7 +16,7 @@ from energymodels_ppl.distributions.base import Distribution, Request
 from energymodels_ppl.distributions.energy import Copies, Energy
 from energymodels_ppl.trace import Plate, Site, Tracer, current
 
-__all__ = ["observe", "sample"]
+__all__ = ["aligned", "observe", "sample"]
 
 Prior = Distribution | Energy | em.Model
 Plates = tuple[Plate | None, ...]
@@ -51,6 +51,20 @@ def observe(
     """
     tracer = current("observe")
     return _declare(tracer, tracer.full_name(name), distribution, shape, value, True, False)
+
+
+def aligned(name: str, value: Any, plates: Plates) -> Any:
+    """A series or a data frame in the order of its plates' labels."""
+    for axis, (index, plate) in enumerate(zip(getattr(value, "axes", ()), plates, strict=False)):
+        if plate and plate.labels:
+            places = index.get_indexer_for(list(plate.labels))
+            if (places < 0).any():
+                raise ValueError(
+                    f"{name!r} has no values for {plate.labels[np.argmin(places)]!r} of the plate "
+                    f"{plate.name!r}; to match them by position, pass their .to_numpy()"
+                )
+            value = value.take(places, axis=axis)
+    return value
 
 
 def _declare(
@@ -103,13 +117,13 @@ def _from_distribution(
         )
     site.plates = tracer.plates_of(len(batch))
     labels = _labels(site.plates) if not event else None
-    value = _aligned(value, site.plates) if site.observed is not None else None
+    value = aligned(name, value, site.plates) if site.observed is not None else None
     stays_given = not (tracer.trace.params or name in tracer.interventions)
     request = Request(name, batch + event, labels, value, stays_given)
     distribution = distribution.suited_to(request)
     variable = distribution.declare(request)
     units = Expr.of(variable)
-    density, site.values = distribution.log_density(units), {name: distribution.value(units)}
+    density = distribution.log_density(units)
 
     def read(values: Any) -> tuple[dict[str, Array], float]:
         encoded, log_slope = distribution.encode(name, values)
@@ -117,7 +131,7 @@ def _from_distribution(
 
     is_set = np.zeros(variable.shape, bool)
     if name in tracer.interventions:
-        setting = _aligned(tracer.interventions[name], site.plates)
+        setting = aligned(name, tracer.interventions[name], site.plates)
         if variable.name != name and not np.isnan(np.asarray(setting, float)).any():
             return _fix(tracer, site, {name: array(setting).broadcast_to(batch + event)})
         site.held = read(setting)[0]
@@ -131,7 +145,7 @@ def _from_distribution(
             -math.pi * (Expr.of(variable) - units) ** 2 if "scale" in variable.group.params else 0
         )
         density = where(is_set, point, distribution.log_density(units))
-        site.values = {name: distribution.value(units)}
+    site.values = {name: distribution.value(units)}
     if value is not None:
         evidence, log_slope = read(value)
         site.observed = {key: np.ma.masked_array(x, is_set) for key, x in evidence.items()}
@@ -159,7 +173,9 @@ def _from_energy(
         by_group = {copies.visible[0]: values} if is_lone else values
         if not (isinstance(by_group, Mapping) and by_group.keys() <= visible.keys()):
             raise ValueError(f"the values of {name!r} must be a dict with keys among {[*visible]}")
-        parts = (_as_evidence(visible[old], x) for old, x in by_group.items())
+        parts = (
+            _as_evidence(visible[old], aligned(name, x, site.plates)) for old, x in by_group.items()
+        )
         return {key: x for part in parts for key, x in part.items()}
 
     values = {new: Expr.of(v).labelled(v.states) for new, v in variables.items()}
@@ -200,14 +216,6 @@ def _shape_of(name: str, value: Any) -> Shape:
 
 def _labels(plates: Plates) -> Any:
     return plates[0].labels if len(plates) == 1 and plates[0] else None
-
-
-def _aligned(value: Any, plates: Plates) -> Any:
-    """A data frame in the order of its plates' labels. A group does that for a series."""
-    if hasattr(value, "columns") and hasattr(value, "loc") and len(plates) == 2:
-        rows, columns = (list(p.labels) if p and p.labels else slice(None) for p in plates)
-        return value.loc[rows, columns]
-    return value
 
 
 def _as_evidence(variable: Variable, values: Any) -> dict[str, Array]:

@@ -26,7 +26,7 @@ EXPRESSIONS = {name: ppl.Expr.of(Variable(group)) for name, group in GROUPS.item
 MATRIX = rng.normal(size=(4, 4)) * np.array(
     [[1, 0, 0, 1], [0, 0, 0, 0], [0, 1, 0, 0], [1, 0, 1, 0]]
 )
-NAMES = {"np": np, "special": special, "A": MATRIX, "S": sparse.csr_array(MATRIX)}
+NAMES = {"np": np, "ppl": ppl, "special": special, "A": MATRIX, "S": sparse.csr_array(MATRIX)}
 
 
 def value(expression):
@@ -51,6 +51,7 @@ def value(expression):
     np.concatenate([x, b[None], np.ones((1, 3, 4))]) + np.stack([x[0], b, x[1], b], 0)
     np.roll(x, 1, 2) + np.flip(x) + np.cumsum(x, 1) + np.moveaxis(x.swapaxes(0, 1), 1, 0)
     np.diff(x) + np.take(x, z, axis=2) + np.diag(x[0]) + np.isin(z, [1]) + np.tile(z[0], 3)
+    np.diag(x[0, 0]) + np.diag(x[1, 0, :3], -1) + x[(x[0, 0] > 0).astype(int), 1]
     x[:, :0].sum(1) + x[:0].prod() + b[:0].all()
     """.strip().splitlines(),
 )
@@ -116,6 +117,8 @@ def test_labels():
         ("np.sort(x)", TypeError, "sort does not take random variables"),
         ("x[z + 1]", IndexError, "from 1 to 2, on an axis of length 2"),
         ("x[np.tile(b, 9).sum()]", IndexError, "from 0 to 108"),
+        ("x[0][(x[0] > 0) & (b == 1)]", IndexError, "random mask"),
+        ("ppl.array([1, 2, 3])[b.any(1)[::-1]]", IndexError, "random mask"),
         ("x[z / 2]", IndexError, "can be 0.5"),
         ("[y := b] and [y := y ^ b for _ in range(300)]", ValueError, "more than 200 deep"),
         ("x & b", TypeError, "takes truth values"),

@@ -201,6 +201,56 @@ def test_results_have_names_and_labels():
     )
 
 
+def test_pandas_values_never_go_to_the_wrong_label():
+    table = pd.DataFrame({"y": [0.9, 0.2], "other": [0.1, 0.8]}, index=["b", "a"])
+
+    def total(distribution, values):
+        @ppl.program
+        def program():
+            with ppl.plate("school", ["a", "b"]):
+                ppl.observe("y", distribution(), values)
+
+        return em.log_partition(program()).value
+
+    for make, values in [
+        (lambda: ppl.Beta([0.3, 2], 1), table.y),
+        (lambda: ppl.Dirichlet([[1, 3], [2, 1]]), table),
+    ]:
+        assert total(make, values) == total(make, values.to_numpy()[::-1])
+    with pytest.raises(ValueError, match="labels of 'school' in another order"):
+        total(lambda: ppl.Normal(0, table.other), table.y)
+    with pytest.raises(ValueError, match="no values for 'a' of the plate 'school'"):
+        total(ppl.Normal, table.y.rename({"a": "c"}))
+
+
+def test_only_equalities_that_reals_can_meet_are_taken():
+    def cut(r):
+        return ppl.take([1, 0], r > 0)
+
+    @ppl.program
+    def program():
+        r, gate = ppl.sample("r", ppl.Normal()), ppl.sample("gate", ppl.Bernoulli(0.5))
+        for name, value in {"smooth": 2 * r + gate, "gated": gate * r, "cut": cut(r)}.items():
+            ppl.deterministic(name, value)
+
+    with pytest.raises(ValueError, match="'smooth' asks for an exact equality"):
+        ppl.condition(program, {"smooth": 0})()
+    model = ppl.condition(program, {"gated": 0, "cut": 0})()
+    assert np.isfinite(model.energy({"r": [0.5, 0.5], "gate": [0, 1]})).tolist() == [True, False]
+
+
+def test_predictions_keep_what_was_learned_and_counts_do_not_overflow():
+    @ppl.program
+    def program(n_rows, y=None):
+        is_open = ppl.sample("is_open", ppl.Bernoulli(0.5))
+        rate = ppl.param("rate", 1.0, constraint="positive")
+        ppl.observe("y", ppl.Poisson(rate + is_open, most=99), y, shape=n_rows)
+
+    fitted = program(2, [29, 32]).with_parameters({"rate.log": np.log(30)})
+    y = ppl.posterior_predictive(program(3), ppl.posterior(fitted, 100, seed=0), seed=0)["y"]
+    assert np.mean(y**2) == pytest.approx(30.5**2 + 30.5, rel=0.04)
+
+
 def test_drawing():
     ax = ppl.draw(survey(ANSWERS), Figure().subplots())
     ax.figure.draw_without_rendering()
@@ -231,6 +281,10 @@ def test_drawing():
         ("ppl.observe('y', ppl.Dirichlet([1, 1]), [0.2, 0.2])", "to sum to 1"),
         ("ppl.factor('f', ppl.log(x - 1))", "log-weight of 'f' is nan"),
         ("ppl.constrain('c', x > 1)", "'c' is impossible"),
+        (
+            "ppl.constrain('c', (ppl.sample('r', ppl.Normal(), shape=3) + x).sum() == 1)",
+            "real .*'r'",
+        ),
         ("ppl.param('p', -1, constraint='positive')", "inside the range of 'positive'"),
         ("ppl.condition(lambda: None, {'q': 1})()", "condition names 'q'"),
     ],

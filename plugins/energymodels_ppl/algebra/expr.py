@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextvars import ContextVar
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -12,10 +13,12 @@ from scipy import sparse
 from energymodels_ppl.algebra import indexing, nodes
 from energymodels_ppl.algebra.evaluation import evaluate, some_values
 from energymodels_ppl.algebra.nodes import Leaf, Node
+from energymodels_ppl.algebra.operations import COMPARISONS
 from energymodels_ppl.algebra.sources import Array, Parameter, Shape, Variable
 
 __all__ = [
     "NUMPY_FUNCTIONS",
+    "PANDAS_AXES",
     "Expr",
     "array",
     "broadcast_shapes",
@@ -27,6 +30,8 @@ __all__ = [
 
 # NumPy's functions by name, as they act on expressions. `functions` fills it.
 NUMPY_FUNCTIONS: dict[str, Callable[..., Any]] = {}
+# While a program runs, the axes of the pandas objects that its expressions read by position.
+PANDAS_AXES: ContextVar[list[Any]] = ContextVar("pandas_axes")
 
 Axis = int | tuple[int, ...] | None
 Operator = Callable[[Any, Any], "Expr"]
@@ -116,9 +121,14 @@ class Expr:
     def __iter__(self) -> Iterator["Expr"]:
         return (self[i] for i in range(len(self)))
 
-    def __getitem__(self, key: Any) -> "Expr":
-        items = [_as_index(item) for item in (key if isinstance(key, tuple) else (key,))]
-        return Expr(*indexing.index(self.node, self.shape, items), self.states)
+    def __getitem__(self, key: Any) -> Self:
+        items = key if isinstance(key, tuple) else (key,)
+        if any(isinstance(x, _Mask) and x.shape and len(x) in self.shape for x in items):
+            raise IndexError(
+                "a random mask would select a random number of entries; write ppl.where(mask, x, "
+                "0), or x[mask.astype(int)] to look up the entries 0 and 1"
+            )
+        return self._like(*indexing.index(self.node, self.shape, [*map(_as_index, items)]))
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
         raise TypeError(
@@ -162,15 +172,16 @@ class Expr:
         kind = np.dtype(dtype).kind
         if kind in "iu" and not _is_boolean(self.node):
             return call("multiply", call("sign", self), call("floor", abs(self)))
-        return truth(self) if kind == "b" else self
+        x = truth(self) if kind == "b" else self
+        return (_Mask if kind == "b" else Expr)(x.node, x.shape, x.states)
 
     def broadcast_to(self, shape: Shape) -> "Expr":
         np.broadcast_to(np.broadcast_to(0, self.shape), shape)
-        return Expr(self.node, np.broadcast_shapes(shape), self.states)
+        return self._like(self.node, np.broadcast_shapes(shape))
 
     def reshape(self, *shape: Any) -> "Expr":
         new = np.broadcast_to(0, self.shape).reshape(*shape).shape
-        return Expr(indexing.reshape(self.node, self.shape, new), new, self.states)
+        return self._like(indexing.reshape(self.node, self.shape, new), new)
 
     def ravel(self) -> "Expr":
         return self.reshape(self.size)
@@ -181,7 +192,7 @@ class Expr:
         # The shape of an array whose axis i has length i spells out the order that NumPy means.
         order = np.empty(range(self.ndim)).transpose(*axes).shape
         shape = tuple(self.shape[axis] for axis in order)
-        return Expr(indexing.transpose(self.node, self.shape, order), shape, self.states)
+        return self._like(indexing.transpose(self.node, self.shape, order), shape)
 
     def swapaxes(self, first: int, second: int) -> "Expr":
         return self.transpose(np.empty(range(self.ndim)).swapaxes(first, second).shape)
@@ -211,10 +222,12 @@ class Expr:
         return self.reduce("maximum", axis, keepdims)
 
     def all(self, axis: Axis = None, keepdims: bool = False) -> "Expr":
-        return truth(self).min(axis, keepdims) if self.size else self.prod(axis, keepdims)
+        return (
+            truth(self).reduce("minimum" if self.size else "multiply", axis, keepdims).astype(bool)
+        )
 
     def any(self, axis: Axis = None, keepdims: bool = False) -> "Expr":
-        return truth(self).max(axis, keepdims) if self.size else self.sum(axis, keepdims)
+        return truth(self).reduce("maximum" if self.size else "add", axis, keepdims).astype(bool)
 
     def reduce(self, operation: str, axis: Axis = None, keepdims: bool = False) -> "Expr":
         axes = sorted(normalize_axis_tuple(range(self.ndim) if axis is None else axis, self.ndim))
@@ -227,6 +240,13 @@ class Expr:
         kept = [1 if a in axes else size for a, size in enumerate(self.shape)]
         return result.reshape(kept) if keepdims else result
 
+    def _like(self, node: Node, shape: Shape) -> Self:
+        return type(self)(node, shape, self.states)
+
+
+class _Mask(Expr):
+    """What NumPy would hold as booleans, and so would not take for positions in an index."""
+
 
 def array(values: Any) -> Expr:
     """Numbers, or nested lists of numbers and expressions, as an expression.
@@ -238,6 +258,7 @@ def array(values: Any) -> Expr:
     if isinstance(values, list | tuple) and _holds_expression(values):
         stacked: Expr = NUMPY_FUNCTIONS["stack"](values)
         return stacked
+    PANDAS_AXES.get([]).extend(getattr(values, "axes", ()))
     found = np.asarray(values.toarray() if sparse.issparse(values) else values)
     if found.dtype.kind not in "biuf":
         shown = repr(values) if found.size == 1 else f"an array of {found.dtype}"
@@ -258,7 +279,9 @@ def call(name: str, *arguments: Any) -> Expr:
     """An elementwise operation."""
     operands = [numeric(argument) for argument in arguments]
     shape = broadcast_shapes("the operands", *(operand.shape for operand in operands))
-    return Expr(nodes.apply(name, *(operand.node for operand in operands)), shape)
+    is_logic = name in ("minimum", "maximum") and all(isinstance(x, _Mask) for x in operands)
+    kind = _Mask if is_logic or name in COMPARISONS else Expr
+    return kind(nodes.apply(name, *(operand.node for operand in operands)), shape)
 
 
 def broadcast_shapes(what: str, *shapes: Shape) -> Shape:
@@ -312,10 +335,9 @@ def _holds_expression(values: Any) -> bool:
 
 def _is_boolean(node: Node) -> bool:
     if isinstance(node, nodes.Apply | nodes.Reduce):
-        children = node.arguments if isinstance(node, nodes.Apply) else [node.body]
         if node.name in ("minimum", "maximum", "multiply"):
-            return all(map(_is_boolean, children))
-        return node.name in ("equal", "not_equal", "less", "less_equal")
+            return all(map(_is_boolean, node.children))
+        return node.name in COMPARISONS
     leaf = node.leaf if isinstance(node, nodes.Pick) else node
     assert isinstance(leaf, Leaf)
     if isinstance(leaf.source, Variable):

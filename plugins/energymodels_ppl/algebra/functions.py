@@ -109,12 +109,12 @@ def one_hot(x: Any, n_states: int | None = None) -> Expr:
 def isin(x: Any, values: Iterable[Hashable]) -> Expr:
     """1 where `x` is one of the values."""
     x = array(x)
-    return call("maximum", np.zeros(x.shape), *(x == value for value in values))
+    return call("maximum", np.zeros(x.shape), *(x == value for value in values)).astype(bool)
 
 
 def take(table: Any, index: Any, axis: int = 0) -> Expr:
     """table[index] along an axis, for an index that may be random."""
-    whole = array(table)
+    whole, index = array(table), index.astype(float) if isinstance(index, Expr) else index
     return whole[(slice(None),) * normalize_axis_index(axis, whole.ndim) + (index,)]
 
 
@@ -166,6 +166,11 @@ def _dot(a: Any, b: Any) -> Expr:
     return matmul(a, b) if all(ranks) else call("multiply", a, b)
 
 
+def _diag(x: Expr, k: int = 0) -> Expr:
+    entries = _rearranged(np.diag, x, k)
+    return entries if x.ndim > 1 else where(np.diag(np.ones(x.size), k), entries, 0)
+
+
 def _diff(x: Expr, *, axis: int = -1) -> Any:
     return take(x, slice(1, None), axis) - take(x, slice(-1), axis)
 
@@ -188,14 +193,14 @@ _ELEMENTWISE = (
     "logaddexp maximum minimum multiply power remainder rint sign sin sqrt tanh"
 )
 _METHODS = "all any broadcast_to max mean min prod ravel reshape sum swapaxes transpose"
-_REARRANGEMENTS = "diag diagonal expand_dims flip moveaxis repeat squeeze tile"
+_REARRANGEMENTS = "diagonal expand_dims flip moveaxis repeat squeeze tile"
 
 NUMPY_FUNCTIONS.update(
     {name: functools.partial(call, name) for name in _ELEMENTWISE.split()}
     | {name: getattr(Expr, name) for name in _METHODS.split()}
     | {name: functools.partial(_rearranged, getattr(np, name)) for name in _REARRANGEMENTS.split()}
     | {f.__name__: f for f in (clip, concatenate, isin, matmul, roll, stack, where)}
-    | {f.__name__[1:]: f for f in (_cumsum, _diff, _dot)},
+    | {f.__name__[1:]: f for f in (_cumsum, _diag, _diff, _dot)},
     subtract=_on_expressions(operator.sub),
     negative=operator.neg,
     greater=_on_expressions(operator.gt),

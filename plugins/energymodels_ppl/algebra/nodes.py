@@ -81,7 +81,7 @@ class Node:
 
     def __init__(self, shape: Shape, children: Sequence["Node"], identity: bytes) -> None:
         # `work` is how many values are reduced to one element, at the most.
-        self.shape, self.work, self.height = shape, 1, 1
+        self.shape, self.children, self.work, self.height = shape, children, 1, 1
         digest = hashlib.sha256(identity)
         for child in children:
             digest.update(child.key)
@@ -156,7 +156,7 @@ class Apply(Node):
         super().__init__(shape, arguments, name.encode())
         if name in IDENTITIES and is_call(first := arguments[0], name):
             # A total that grows in a loop stays shallow, and keeps its order of rounding.
-            self.arguments = first.arguments + self.arguments[1:]
+            self.arguments = self.children = first.arguments + self.arguments[1:]
             self.height = max(first.height, *(1 + node.height for node in arguments[1:]))
 
     def _list_uses(self) -> Iterable[Use]:
