@@ -192,12 +192,13 @@ def _tail_p_values(truth: Truth, draws: Draws, radii: Array) -> Array:
     ordered = np.sort(truth.probabilities)
     # For each draw, the chance of one at least as rare.
     at_least_as_rare = np.searchsorted(ordered, truth.probabilities, side="right") - 1
-    tails = [np.cumsum(ordered)[at_least_as_rare][draws.states].min(axis=1)]
-    if len(truth.real):
-        tails.append(special.chdtrc(len(truth.real), radii.reshape(n_chains, -1).max(axis=1)))
+    rarest = np.cumsum(ordered)[at_least_as_rare][draws.states].min(axis=1)
     chances = np.minimum(_TAIL_COUNTS / n_chains, 1)
-    hits = np.array([[np.count_nonzero(t <= c / n_draws) for c in chances] for t in tails])
-    return np.asarray(special.bdtrc(hits - 1, n_chains, chances)).ravel()
+    reached = [rarest <= chances[:, None] / n_draws]
+    if truth.real:
+        edges = special.chdtri(len(truth.real), chances / n_draws)
+        reached.append(radii.reshape(n_chains, -1).max(axis=1) >= edges[:, None])
+    return np.asarray(special.bdtrc(np.sum(reached, axis=-1) - 1, n_chains, chances)).ravel()
 
 
 def _chi_square_p_values(partitions: list[Tally], total: int) -> Array:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse, special
 
-from energymodels.numerics.arrays import Array
-from energymodels.testing.truth import Draws, Truth
+from energymodels.numerics.arrays import Array, offsets
+from energymodels.testing.truth import Draws, Truth, transformed
 
 __all__ = ["Tallies", "Tally"]
 
@@ -45,16 +45,16 @@ class Tallies:
     def __init__(self, truth: Truth, draws: Draws, batches: Array) -> None:
         self._truth, self._batches, self._states = truth, batches, draws.states.ravel()
         self.sizes = np.bincount(batches)
-        shape = (len(self.sizes), len(truth.values))
-        self._counts = sparse.csr_array((np.ones(len(batches)), (batches, self._states)), shape)
+        self._starts, shape = offsets(self.sizes)[:-1], (len(self.sizes), len(truth.values))
+        pairs, counts = np.unique(batches * shape[1] + self._states, return_counts=True)
+        self._counts = sparse.csr_array((1.0 * counts, divmod(pairs, shape[1])), shape)
         self._totals = np.bincount(self._states, minlength=shape[1])
         self._spreads = np.sqrt(np.diagonal(truth.covariances, axis1=1, axis2=2))
         residuals = (draws.reals - truth.means[draws.states]).reshape(len(batches), len(truth.real))
         self._z = np.ascontiguousarray((residuals / self._spreads[self._states]).T)
         # The squared Mahalanobis distance, which is χ² with a degree for each real unit.
-        self.radii = np.zeros(len(batches))
-        for row in np.linalg.inv(truth.roots).transpose(1, 0, 2):
-            self.radii += np.einsum("nj,nj->n", row[self._states], residuals) ** 2
+        whitened = transformed(np.linalg.inv(truth.roots), self._states, residuals)
+        self.radii = np.einsum("in,in->n", whitened, whitened)
 
         self.partitions = [self._pooled_states(), *self._real_partitions()]
         quantities = [self._energy(), *self._finite_moments(), *self._real_moments()]
@@ -101,7 +101,9 @@ class Tallies:
     def _bins(self, name: str, values: Array, edges: Array, below: Array) -> Tally:
         inner = (f"{low:.3g} < {name} ≤ {high:.3g}" for low, high in itertools.pairwise(edges))
         names = [f"{name} ≤ {edges[0]:.3g}", *inner, f"{name} > {edges[-1]:.3g}"]
-        return self._partition(names, np.diff([0, *below, 1]), np.searchsorted(edges, values))
+        # A binary search would mispredict its branches on every draw.
+        cells = sum((values > edge).view(np.int8) for edge in edges)
+        return self._partition(names, np.diff([0, *below, 1]), np.asarray(cells))
 
     def _of_states(self, name: str, values: Array) -> _Quantity:
         p = self._truth.probabilities
@@ -110,7 +112,7 @@ class Tallies:
 
     def _of_draws(self, name: str, values: Array, mean: float, variance: float) -> _Quantity:
         centred = values - mean
-        return name, mean, variance, np.bincount(self._batches, centred), np.sum(centred**2)
+        return name, mean, variance, np.add.reduceat(centred, self._starts), centred @ centred
 
     def _energy(self) -> _Quantity:
         truth, half = self._truth, len(self._truth.real) / 2
@@ -142,16 +144,16 @@ class Tallies:
 
     def _real_moments(self) -> Iterator[_Quantity]:
         truth, p = self._truth, self._truth.probabilities
+        if not truth.real:
+            return
         names = [f"z({truth.name_unit(unit)})" for unit in truth.real]
+        features = [(name, x[self._states], p @ x, p @ x**2) for _, name, x in self._features()]
         for name, z in zip(names, self._z, strict=True):
             yield self._of_draws(name, z, 0, 1)
             yield self._of_draws(f"{name}²", z**2, 1, 2)
-            for _, feature, x in self._features():
-                product, power = z * x[self._states], p @ x**2
-                yield self._of_draws(f"{name}·{feature}", product, 0, power)
-                yield self._of_draws(
-                    f"{name}²·{feature}", z * product, p @ x, 3 * power - (p @ x) ** 2
-                )
+            for feature, x, mean, power in features:
+                yield self._of_draws(f"{name}·{feature}", z * x, 0, power)
+                yield self._of_draws(f"{name}²·{feature}", z * z * x, mean, 3 * power - mean**2)
         for i, j in itertools.combinations(range(len(names)), 2):
             rho = truth.covariances[:, i, j] / (self._spreads[:, i] * self._spreads[:, j])
             variance = 1 + 2 * p @ rho**2 - (p @ rho) ** 2

@@ -15,7 +15,7 @@ from energymodels.model.model import Model
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array
 
-__all__ = ["Draws", "Truth", "as_state", "check_limit"]
+__all__ = ["Draws", "Truth", "as_state", "check_limit", "transformed"]
 
 _MOST_UNITS = 128
 _MOST_STATES = 2**16
@@ -101,7 +101,7 @@ class Truth:
         states = rng.choice(len(self.values), count, p=None if dispersed else self.probabilities)
         noise = rng.normal(0, _DISPERSION if dispersed else 1, (count, len(self.real)))
         values: Array = self.values[states]
-        values[:, self.real] += np.einsum("nij,nj->ni", self.roots[states], noise)
+        values[:, self.real] += transformed(self.roots, states, noise).T
         return values
 
     def locate(self, values: Array) -> Draws:
@@ -187,6 +187,14 @@ def as_state(model: Model, values: Array) -> dict[str, Any]:
         else:
             state[name] = x
     return state
+
+
+def transformed(matrices: Array, states: Array, vectors: Array) -> Array:
+    """Each draw's vector times its state's matrix, as (axis, draw)."""
+    products = np.empty(vectors.shape[::-1])
+    for product, row in zip(products, matrices.transpose(1, 0, 2), strict=True):
+        np.einsum("nj,nj->n", row.take(states, axis=0), vectors, out=product)
+    return products
 
 
 def check_limit(count: int, what: str, limit: int) -> None:
