@@ -28,6 +28,8 @@ _HELD_OUT, _PATIENCE = 0.2, 2
 _TOLERANCE = 0.01
 # A hidden state needs this many rows to start. Each table of counts gets this many more.
 _FEWEST_ROWS, _PRIOR_ROWS = 5, 3.0
+# Hidden states are chosen to fit the noise, so James and Stein's own factor of 1 is too little.
+_SHRINKAGE = 2.0
 
 
 class _Moments(NamedTuple):
@@ -170,15 +172,19 @@ class _Steps:
         y, z, count = self._y, self._z, max(moments.count, 1)
         covariance = moments.products - np.outer(moments.mean, moments.mean)
         spreads, directions = np.linalg.eigh(covariance[z[:, None], z])
-        pulls, ridge = directions.T @ covariance[z[:, None], y], 1e-9
-        # A standard normal prior on B weighs as much as the residuals' variance does.
-        explained = (pulls**2 / (spreads[:, None] + ridge)).sum()
-        ridge += max(covariance[y, y].sum() - explained, 0) / max(len(y), 1) / count
+        is_seen = spreads * count > 1e-3
+        whitening = directions[:, is_seen] / np.sqrt(spreads[is_seen])
+        pulls = whitening.T @ covariance[z[:, None], y]
+        # B is shrunk as James and Stein would, along each direction in which z moves y.
+        variances, axes = np.linalg.eigh(covariance[y[:, None], y] - pulls.T @ pulls)
+        noise = axes / np.sqrt(variances.clip(self._ridges[0, 0]))
+        signals, turns = np.linalg.eigh(count * (pulls @ noise) @ (pulls @ noise).T)
+        kept = 1 - _SHRINKAGE * len(pulls) / signals.clip(1e-9)
         residual = np.eye(len(covariance))[:, y]
-        residual[z] = -directions @ (pulls / (spreads[:, None] + ridge))
+        residual[z] = -whitening @ (turns * kept.clip(0)) @ turns.T @ pulls
         variances, axes = np.linalg.eigh(residual.T @ covariance @ residual)
         # Σ's ridge is the one with the best leave-one-out likelihood, at the rows' mean leverage.
-        n_spare = max(count - 1 - (spreads / (spreads + ridge)).sum(), 1)
+        n_spare = max(count - 1 - len(pulls), 1)
         widened = variances.clip(0) + self._ridges
         leverage = ((1 - self._ridges / widened).sum(axis=1) / n_spare).clip(max=1 - 1e-9)
         losses = np.log(widened).sum(axis=1) + n_spare * leverage / (1 - leverage)
