@@ -6,7 +6,7 @@ In NumPy, a small model's update would spend most of its time in these few short
 import math
 from typing import NamedTuple
 
-from energymodels.engine._update_kernels import Moments, Step, change_for
+from energymodels.engine._update_kernels import Moments, as_step, change_for
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.jit import kernel
 from energymodels.numerics.vectors import WIDTH, load, store
@@ -26,13 +26,23 @@ class Links(NamedTuple):
     # The coefficients that are centred, and the positions of their two ends.
     pairs: Array
     ends: Array
+    # The first coefficients are the features', and these are their positions.
+    positions: Array
 
 
 @kernel
 def chain_gradient(
-    by_entry: Array, gradient: Array, theta: Array, links: Links, pulls: Array, means: Array
+    by_entry: Array,
+    gradient: Array,
+    theta: Array,
+    links: Links,
+    by_position: Array,
+    centring: Array,
 ) -> None:
-    """Centre the coefficients' `gradient`, and carry it to the entries."""
+    """Complete the coefficients' `gradient` with the features', centre it, and carry it to θ."""
+    means, pulls = centring[0], centring[1]
+    for feature in range(len(links.positions)):
+        gradient[feature] = by_position[links.positions[feature]]
     for pair in range(len(links.pairs)):
         first, second = links.ends[0, pair], links.ends[1, pair]
         gradient[links.pairs[pair]] -= pulls[first] * means[second] + pulls[second] * means[first]
@@ -47,10 +57,10 @@ def chain_gradient(
 
 @kernel
 def step_entries(
-    theta: Array, gradient: Array, is_scale: Array, room: Array, moments: Moments, step: Step
+    theta: Array, gradient: Array, is_scale: Array, room: Array, moments: Moments, numbers: Array
 ) -> bool:
     """Step θ, and say if the step was finite. The last row of `room` marks penalised entries."""
-    change, values, penalised = room[0], room[1], room[2]
+    change, values, penalised, step = room[0], room[1], room[2], as_step(numbers)
     for entry in range(len(theta)):
         slope = gradient[entry] * (theta[entry] if is_scale[entry] else 1.0)
         change[entry] = slope if moments.scale[entry] else 0.0  # A held entry ignores even NaN.
@@ -96,7 +106,7 @@ def absorb_shifts(
 ) -> bool:  # fmt: skip
     """Let the biases take up −ΔW·μ, refresh the coefficients, and say if the shifts were finite.
 
-    `shifts` starts as the blocks' part, and `biases` holds entries above their positions.
+    `shifts` starts as the blocks' part and ends as 0. `biases` holds entries above their positions.
     """
     if len(links.pairs):
         link(coefficients, theta, links, computed)
@@ -112,4 +122,5 @@ def absorb_shifts(
     total = 0.0
     for position in range(len(shifts)):
         total += shifts[position]
+        shifts[position] = 0
     return math.isfinite(total)

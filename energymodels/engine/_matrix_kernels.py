@@ -153,5 +153,9 @@ def transpose(target: Matrix, source: Matrix, m: int, n: int) -> None:
 @kernel
 def transpose_tiles(target: Array, source: Array, m: int, n: int) -> None:
     """Transpose each of the m × n matrices that lie end to end in `source`."""
+    if m == 1 or n == 1:
+        for at in range(source.size):
+            store(target, at, item(source, at))
+        return
     for at in range(0, source.size, m * n):
         transpose((target, at, m), (source, at, n), m, n)

@@ -11,21 +11,40 @@ import numpy as np
 from energymodels.engine._matrix_kernels import add_product, clear, transpose
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.jit import inline, kernel
-from energymodels.numerics.vectors import WIDTH, Vector, fma, item, load, splat, sqrt, store, where
+from energymodels.numerics.vectors import (
+    REGISTER,
+    WIDTH,
+    Vector,
+    fma,
+    item,
+    load,
+    load_like,
+    splat,
+    sqrt,
+    store,
+    where,
+    zeros,
+)
 
 __all__ = [
     "PANEL",
     "Moments",
     "Step",
+    "add_shifts",
+    "as_step",
+    "centre",
     "change_for",
     "step_blocks",
-    "sum_phases",
     "sum_products",
     "sum_rows",
+    "take_in",
+    "tick",
 ]
 
 # Dense blocks are updated this many rows at a time, while those are in the cache.
 PANEL = 64
+# Centering's offsets follow the data's means over about this many batches.
+_OFFSET_MEMORY = 100
 
 
 class Step(NamedTuple):
@@ -52,12 +71,49 @@ class Moments(NamedTuple):
     second: Array
 
 
+@kernel
+def tick(clock: Array, step: Array, steps: Array) -> None:
+    """Go on to the next update, and make its row of `steps` the `step`."""
+    clock[0] += 1
+    clock[1] += 1
+    for i in range(len(step)):
+        store(step, i, item(steps, clock[0] * len(step) + i))
+
+
+@kernel
+def take_in(
+    state: Array, clamps: Array, staged: Array, first: int, stride: int, clock: Array
+) -> None:
+    """Copy the batch at hand from `staged`: to `state` what is not NaN, and to any `clamps` all.
+
+    Batches lie `stride` tiles apart, and these tiles start at `first` in each.
+    """
+    start, like = (first + clock[0] * stride) * state.shape[1], zeros(REGISTER)
+    for at in range(0, state.size, REGISTER):
+        value = load_like(staged, start + at, like)
+        store(state, at, where(value == value, value, load_like(state, at, like)))
+        if clamps.size:
+            store(clamps, at, value)
+
+
+@inline
+def as_step(x: Array) -> Step:
+    return Step(item(x, 0), item(x, 1), item(x, 2), item(x, 3), item(x, 4), item(x, 5), item(x, 6))
+
+
 @inline
 def change_for(
     gradient: Vector, value: Vector, penalised: Vector, moments: Moments, at: int, step: Step
 ) -> Vector:
     """The change in some values, whose moments lie at `at`. `penalised` is 0 or 1 for each."""
-    scale = load(moments.scale, at)
+    return _scaled_change(gradient, value, penalised, load(moments.scale, at), moments, at, step)
+
+
+@inline
+def _scaled_change(
+    gradient: Vector, value: Vector, penalised: Vector, scale: Vector,
+    moments: Moments, at: int, step: Step,
+) -> Vector:  # fmt: skip
     gradient *= scale
     if step.decay:
         gradient -= where(scale * penalised > 0.0, step.decay * value / scale, 0.0)
@@ -91,17 +147,25 @@ def sum_rows(sums: Array, batch: Array, row_weights: Array, first_row: int, last
 
 
 @kernel
-def sum_phases(
-    gradient: Array, offsets: Array, sums: Array, batch: Array, row_weights: Array,
-    middle: int, n_rows: int, weight: float, memory: int,
+def centre(
+    gradient: Array, offsets: Array, centring: Array, sums: Array, is_centred: Array,
+    weight: float, clock: Array,
 ) -> None:  # fmt: skip
-    """Each position's gradient; `offsets` move towards the mean of the rows before `middle`."""
-    data, free = sums[0], sums[1]
-    sum_rows(data, batch, row_weights, 0, middle)
-    sum_rows(free, batch, row_weights, middle, n_rows)
-    for position in range(len(gradient)):
-        gradient[position] = data[position] + free[position]
-        offsets[position] += (data[position] / weight - offsets[position]) / memory
+    """From the `sums` of the data's rows, which have this `weight`, and of the others."""
+    size, share = len(gradient), 1 / min(item(clock, 1), _OFFSET_MEMORY)
+    for at in range(size):
+        slope, offset = item(sums, at) + item(sums, size + at), item(offsets, at)
+        offset += (item(sums, at) / weight - offset) * share
+        store(gradient, at, slope)
+        store(offsets, at, offset)
+        store(centring, at, offset)
+        store(centring, size + at, slope * item(is_centred, at))
+
+
+@kernel
+def add_shifts(shifts: Array, positions: Array, parts: Array) -> None:
+    for i in range(len(parts)):
+        store(shifts, item(positions, i), item(shifts, item(positions, i)) + item(parts, i))
 
 
 @kernel
@@ -132,16 +196,17 @@ def _sum_lanes(lanes: Array) -> float:
 
 @kernel
 def step_blocks(
-    blocks: Array, panels: Array, dense: Array, moments: Moments, step: Step,
+    blocks: Array, panels: Array, dense: Array, moments: Moments, numbers: Array,
     batch: Array, n_rows: int, row_weights: Array, centring: Array, shifts: Array,
     turned: Array, gradient: Array, masks: Array,
 ) -> None:  # fmt: skip
     """Take the gradient of some panels of dense blocks, step them, and refresh their twins.
 
-    A panel is (block, first row, where its shifts go). `centring` holds each position's offset μ
-    and its bias's gradient. A panel's shifts are ΔW·μ for its rows, then μ·ΔW for its columns.
+    A panel is (block, first row, where its shifts go, whether all rows have the first's scales).
+    `centring` holds each position's offset μ and its bias's gradient. A panel's shifts are ΔW·μ
+    for its rows, then μ·ΔW for its columns.
     """
-    n_positions, stride = batch.shape[1], turned.shape[1]
+    n_positions, stride, step = batch.shape[1], turned.shape[1], as_step(numbers)
     for panel in range(len(panels)):
         block, first_row, to = panels[panel, 0], panels[panel, 1], panels[panel, 2]
         target, n, source = blocks[block, 0], blocks[block, 1], blocks[block, 2] + first_row
@@ -164,12 +229,13 @@ def step_blocks(
         for row in range(m):
             offset, pull = item(centring, source + row), item(centring, n_positions + source + row)
             along_row = splat(0.0)
+            scales = blocks[block, 4] if panels[panel, 3] else start + row * width
             for i in range(0, n, WIDTH):
                 at, offsets = start + row * width + i, load(centring, target + i)
                 centred = fma(-pull, offsets, load(gradient, row * width + i))
                 centred = fma(-offset, load(centring, n_positions + target + i), centred)
-                weight = load(dense, at)
-                change = change_for(centred, weight, splat(1.0), moments, at, step)
+                weight, scale = load(dense, at), load(moments.scale, scales + i)
+                change = _scaled_change(centred, weight, splat(1.0), scale, moments, at, step)
                 store(dense, at, weight + change)
                 along_row = fma(change, offsets, along_row)
                 store(shifts, to + PANEL + i, fma(change, offset, load(shifts, to + PANEL + i)))

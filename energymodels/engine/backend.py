@@ -9,17 +9,32 @@ from energymodels.engine._update_kernels import Step
 from energymodels.model.model import Model
 from energymodels.numerics.arrays import Array
 
-__all__ = ["Backend", "FreePhase", "Minibatch", "Phases", "Step", "Training"]
+__all__ = ["Backend", "FreePhase", "Minibatch", "Phases", "Step", "Training", "updates_at_once"]
+
+# Batches are handed over together while they have this many features, up to this many batches.
+_MOST_FEATURES, _MOST_UPDATES = 2**19, 128
 
 
 class Minibatch(NamedTuple):
-    """The rows of one update. All the batches of a run have the same size."""
+    """The rows of one update, or of several end to end. A run's batches all have the same size."""
 
     # Each group's values as (row, unit). NaN is missing.
     values: Mapping[str, Array]
-    # The rows' shares of the gradient, which sum to 1, and their numbers in the data.
+    # The shares of the gradient that one batch's rows have, which sum to 1.
     weights: Array
+    # The rows' numbers in the data.
     rows: Array
+
+    def part(self, first: int, last: int) -> "Minibatch":
+        """Some of the batches."""
+        span = slice(first * len(self.weights), last * len(self.weights))
+        values = {name: x[span] for name, x in self.values.items()}
+        return Minibatch(values, self.weights, self.rows[span])
+
+
+def updates_at_once(model: Model, batch_size: int) -> int:
+    """The most that a backend is asked to make in one call."""
+    return min(max(_MOST_FEATURES // (batch_size * model.layout.n_features), 1), _MOST_UPDATES)
 
 
 class FreePhase(NamedTuple):
@@ -65,20 +80,16 @@ class Training(NamedTuple):
 class Backend(Protocol):
     """Holds the parameters and chains of one training run.
 
-    An update is `sweep`, `gather`, `update`. The other methods are called far less often, so only
-    the batch need cross to a device.
+    All but `advance` are called seldom, so only the batches need cross to a device.
     """
 
     def __init__(self, training: Training, rng: np.random.Generator) -> None: ...
 
-    def sweep(self, batch: Minibatch) -> None:
-        """Run the clamped phase and the free ones."""
+    def advance(self, batches: Minibatch, steps: Array) -> bool:
+        """For each batch, and the `Step` in its row of `steps`: sweep, gather statistics, update.
 
-    def gather(self) -> None:
-        """Take the statistics of the phases."""
-
-    def update(self, step: Step) -> bool:
-        """Move the parameters, and say whether they are still finite."""
+        Stop and return False if the parameters are no longer finite.
+        """
 
     def mark(self) -> None:
         """Note the parameters as they are."""

@@ -5,20 +5,26 @@ from collections.abc import Mapping
 import numpy as np
 
 from energymodels.engine._matrix_kernels import transpose_tiles
+from energymodels.engine._update_kernels import take_in
 from energymodels.engine.chains import NO_OUTPUTS, Actions, Chains
+from energymodels.engine.tape import issue
 from energymodels.numerics.arrays import Array, aligned_zeros
 from energymodels.units import Group
 
 __all__ = ["Batch"]
+
+_FIRST = np.zeros(2, np.int64)
 
 
 class Batch:
     """A matrix of (chain, position) that is loaded into chains and that their reports replace.
 
     Methods take a share of the tiles, so that each thread can carry its own from start to end.
+    Those that change the chains or the matrix can be recorded on a `Tape`, except for `load`.
     """
 
-    def __init__(self, chains: Chains, matrix: Array | None = None) -> None:
+    def __init__(self, chains: Chains, matrix: Array | None = None, capacity: int = 1) -> None:
+        """`capacity` is how many batches can be staged at once."""
         plan = chains.plan
         self.chains = chains
         if matrix is None:
@@ -30,27 +36,33 @@ class Batch:
             name: _as_slice(plan.position[features])
             for name, features in plan.layout.features.items()
         }
+        # Batches that wait for their turn, as rows and as tiles. What they do not set is NaN.
+        self._staged = self._new_stage(capacity)
 
     def rows(self, tiles: slice) -> slice:
         return slice(tiles.start * self.chains.lanes, tiles.stop * self.chains.lanes)
 
     def load(self, tiles: slice, values: Mapping[str, Array]) -> None:
         """Set groups' values from arrays of (chain, unit). If clamps are on, clamp them too."""
-        chains, rows = self.chains, self.rows(tiles)
-        matrix, clamps = self.matrix[rows], chains.tiles.clamps[tiles]
-        if clamps.size:
-            matrix[...] = np.nan
-        for group in chains.plan.layout.groups:
-            if group.name in values:
-                statistics = group.statistics(values[group.name][rows])
-                shape = (len(statistics), group.size * group.width)
-                matrix[: shape[0], self._columns[group.name]] = self.put(statistics.reshape(shape))
-        if clamps.size:
-            self.tile(clamps, matrix)
-            np.copyto(chains.tiles.state[tiles], clamps, where=~np.isnan(clamps))
-            matrix[...] = 0
-        else:
-            self.enter(tiles)
+        rows, (by_row, tiled) = self.rows(tiles), self._staged
+        self._write(by_row[rows], tiled[tiles], {name: x[rows] for name, x in values.items()}, 1)
+        self.take_in(tiles, _FIRST)
+
+    def stage(self, values: Mapping[str, Array], n_batches: int) -> None:
+        """Lay out batches that lie end to end, for `take_in`."""
+        rows, tiled = self._staged
+        n_rows, n_tiles = n_batches * len(self.matrix), n_batches * self.chains.n_tiles
+        self._write(rows[:n_rows], tiled[:n_tiles], values, n_batches)
+
+    def take_in(self, tiles: slice, clock: Array) -> None:
+        """Like `load`, for the staged batch whose number is `clock[0]`."""
+        state, clamps = self.chains.tiles.state[tiles], self.chains.tiles.clamps[tiles]
+        issue(take_in, state, clamps, self._staged[1], tiles.start, self.chains.n_tiles, clock)
+
+    def copy(self, tiles: slice, other: "Batch") -> None:
+        """Put the chains in the states of another's."""
+        state = self.chains.tiles.state[tiles]
+        issue(transpose_tiles, state, other.chains.tiles.state[tiles], 1, 1)
 
     def enter(self, tiles: slice) -> None:
         """Put the chains in the states that the matrix holds."""
@@ -70,7 +82,7 @@ class Batch:
         chains.sweep_share(part, tiles, actions, slice(0, n_sweeps), self._outputs)
         if chains.lanes > 1:
             report, rows = self._outputs.report[tiles], self.matrix[self.rows(tiles)]
-            transpose_tiles(rows, report, chains.plan.n_positions, chains.lanes)
+            issue(transpose_tiles, rows, report, chains.plan.n_positions, chains.lanes)
 
     def read(self, group: Group, rows: slice) -> Array:
         """A group's part of the matrix, as (chain, unit, statistic)."""
@@ -83,10 +95,26 @@ class Batch:
 
     def tile(self, tiled: Array, rows: Array) -> None:
         """Lay rows of the matrix out as the chains' state is."""
-        if self.chains.lanes == 1:
-            tiled[...] = rows
-        else:
-            transpose_tiles(tiled, rows, self.chains.lanes, self.chains.plan.n_positions)
+        issue(transpose_tiles, tiled, rows, self.chains.lanes, self.chains.plan.n_positions)
+
+    def _new_stage(self, capacity: int) -> tuple[Array, Array]:
+        chains = self.chains
+        rows = self.put(aligned_zeros((capacity * len(self.matrix), chains.plan.n_positions)))
+        rows[...] = np.nan
+        tiled = rows if chains.lanes == 1 else self.put(aligned_zeros(rows.shape))
+        return rows, tiled.reshape(capacity * chains.n_tiles, chains.lanes * rows.shape[1])
+
+    def _write(self, rows: Array, tiled: Array, values: Mapping[str, Array], count: int) -> None:
+        by_batch = rows.reshape(count, -1, rows.shape[1])
+        for group in self.chains.plan.layout.groups:
+            if group.name in values:
+                statistics = group.statistics(values[group.name])
+                shape = (count, len(statistics) // count, group.size * group.width)
+                by_batch[:, : shape[1], self._columns[group.name]] = self.put(
+                    statistics.reshape(shape)
+                )
+        if self.chains.lanes > 1:
+            self.tile(tiled, rows)
 
 
 def _as_slice(positions: Array) -> Array | slice:

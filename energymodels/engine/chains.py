@@ -23,6 +23,7 @@ from energymodels.engine.ordering import LINE, Stage
 from energymodels.engine.placement import placement
 from energymodels.engine.plan import Plan
 from energymodels.engine.remote import run_remotely
+from energymodels.engine.tape import issue
 from energymodels.engine.threads import run_sweeps_in_parts
 from energymodels.numerics.arrays import Array, aligned_zeros, round_up
 from energymodels.numerics.streams import new_streams
@@ -280,11 +281,12 @@ class Chains:
                 schedule, *bounds,
             )  # fmt: skip
             return
-        run_sweeps(
-            self.plan.graph, self.weights, self.tiles, outputs, self.scratch(part),
+        issue(
+            run_sweeps, self.plan.graph, self.weights, self.tiles, outputs, self.scratch(part),
             actions.table, schedule, *bounds,
         )  # fmt: skip
-        self.plan.calls.check(self.scratch(part).bench)
+        if self.plan.calls.functions:
+            issue(self.plan.calls.check, self.scratch(part).bench)
 
     def scratch(self, part: int) -> Scratch:
         if part not in self._scratch:

@@ -1,115 +1,105 @@
 """Training on the CPU's threads."""
 
+import functools
 from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from energymodels.engine._update_kernels import Step
-from energymodels.engine.backend import Minibatch, Training
+from energymodels.engine.backend import Minibatch, Training, updates_at_once
 from energymodels.engine.chains import Chains
+from energymodels.engine.intake import Intake
 from energymodels.engine.pace import Pace
-from energymodels.engine.parts import CPU_PARTS, Parts
+from energymodels.engine.parts import Parts
 from energymodels.engine.phase import Clamped, Free, Phase
 from energymodels.engine.plan import Tuning, plan_for
 from energymodels.engine.probe import Probe
+from energymodels.engine.tape import issue, issue_in_parts
 from energymodels.engine.threads import split
-from energymodels.engine.updates import EntryUpdate, Statistics
-from energymodels.numerics.arrays import Array, aligned_zeros, offsets, round_up
+from energymodels.engine.updates import EntryUpdate
+from energymodels.numerics.arrays import Array, offsets
 from energymodels.numerics.vectors import WIDTH
 
 __all__ = ["CpuBackend"]
 
-# Centering's offsets follow the data's means over about this many batches.
-_OFFSET_MEMORY = 100
+_CPU = Parts()
 
 
 class CpuBackend:
+    """An update is `sweep`, `gather`, `update`. They are recorded once, and played many times."""
+
     def __init__(
         self,
         training: Training,
         rng: np.random.Generator,
         tuning: Tuning | None = None,
         free: Callable[..., Free] = Free,
-        parts: Parts = CPU_PARTS,
+        parts: Parts = _CPU,
     ) -> None:
         """`free` builds each free phase, from the arguments of `Free`."""
         model, phases = training.model, training.phases
-        plan = plan_for(model, tuning, learning=True)
-        self._where = where = parts.where
-        self._weights = where.put(plan.bind(model.coefficients))
-        counts = [
-            phases.batch_size,
-            *(free.n_chains or phases.batch_size for free in phases.free),
-        ]
+        self._plan = plan = plan_for(model, tuning, learning=True)
+        self._parts, self._weights = parts, parts.put(plan.bind(model.coefficients))
+        counts = [phases.batch_size, *(f.n_chains or phases.batch_size for f in phases.free)]
         chains = [parts.chains(plan, self._weights, count, rng) for count in counts]
         for each in chains:
             each.write(np.resize(training.start, (each.n_chains, plan.layout.n_features)))
         bounds = offsets([each.n_tiles * each.lanes for each in chains]).tolist()
-        matrix = where.matrix(round_up(bounds[-1], WIDTH), plan.n_positions)
-        batches = [
-            parts.batch(c, matrix[a:b]) for c, a, b in zip(chains, bounds, bounds[1:], strict=False)
-        ]
-        row_weights = where.put(aligned_zeros(len(matrix)))
-        self._statistics = Statistics(
-            matrix, bounds[-1], row_weights, *where.zeros((2, plan.n_positions))
+        self._statistics = statistics = parts.statistics(plan, training, bounds[-1])
+        capacity = updates_at_once(model, phases.batch_size)
+        data, *batches = (
+            parts.batch(each, statistics.batch[first:last], 0 if first else capacity)
+            for each, first, last in zip(chains, bounds, bounds[1:], strict=False)
         )
-        self._statistics.offsets[plan.position] = where.put(training.start.mean(axis=0))
-        self._sums = where.put(aligned_zeros((2, round_up(plan.n_positions, WIDTH))))
-        self._n_batches = np.zeros((), np.int64)
-
-        self._data = Clamped(batches[0], phases, self._statistics.offsets)
+        self._intake = Intake(data, capacity)
+        self._data = Clamped(data, self._intake, phases, statistics.offsets)
         self._free = [
             free(batch, first, settings, self._data, training)
-            for batch, first, settings in zip(batches[1:], bounds[1:], phases.free, strict=False)
+            for batch, first, settings in zip(batches, bounds[1:], phases.free, strict=False)
         ]
         self._phases: list[Phase] = [self._data, *self._free]
-        self._weight = sum(free.weight for free in phases.free)
         cycles = sum(phase.cycles for phase in self._phases)
         n_parts = len(split(min(each.n_tiles for each in chains), cycles))
         self._shares = [split(each.n_tiles, cycles, n_parts) for each in chains]
 
-        self._pace = Pace()
-        self._probed = np.concatenate([np.r_[phase.rows][:WIDTH] for phase in self._phases[:2]])
-        self._probe = Probe(plan, self._weights, len(self._probed), parts)
-        self._blocks = parts.blocks(plan, training, self._weights, self._statistics)
+        self._blocks = parts.blocks(plan, training, self._weights, statistics)
+        self._sparse = self._weights[: len(self._weights) - plan.blocks.n_cells]
+        self._host_sparse = parts.get(self._sparse)
         self._entries = EntryUpdate(
-            plan, training, self._weights, self._statistics, self._blocks.entries, where
+            plan, training, self._host_sparse, statistics, self._blocks.entries
         )
+        self._pace = Pace(max(n_parts, len(self._blocks.shares)) > 1)
+        self._shares_of_rows = np.zeros(0)
 
-    def sweep(self, batch: Minibatch) -> None:
+    def advance(self, batches: Minibatch, steps: Array) -> bool:
+        if not np.array_equal(batches.weights, self._shares_of_rows):
+            self._weigh_rows(batches.weights)
+        self._intake.put(batches, steps)
+        return self._pace.play(self._step, len(steps))
+
+    def sweep(self, threaded: bool) -> None:
         def run(part: int, data_tiles: slice, *free_tiles: slice) -> None:
-            self._data.run(part, data_tiles, batch)
+            self._data.run(part, data_tiles)
             for phase, tiles in zip(self._free, free_tiles, strict=True):
-                phase.run(part, tiles, batch)
+                phase.run(part, tiles)
 
-        self._pace.run(run, *self._shares)
-        row_weights, weights = self._statistics.row_weights, self._where.put(batch.weights)
-        row_weights[self._data.rows] = self._weight * weights
-        for free in self._free:
-            shares = 1 / free.settings.n_chains if free.settings.n_chains else weights
-            row_weights[free.rows] = -free.settings.weight * shares
+        issue_in_parts(run, *(s if threaded else [slice(0, s[-1].stop)] for s in self._shares))
         for phase in self._phases:
-            phase.remember(batch)
+            phase.remember()
 
     def gather(self) -> None:
-        batch, n_rows, row_weights, gradient, offsets = self._statistics
-        self._n_batches[()] = count = int(self._n_batches) + 1
-        self._where.sum_phases(
-            gradient, offsets, self._sums, batch, row_weights, self._data.rows.stop, n_rows,
-            float(self._weight), min(count, _OFFSET_MEMORY),
-        )  # fmt: skip
+        self._statistics.gather(self._intake.clock)
 
-    def update(self, step: Step) -> bool:
-        pulls = self._statistics.gradient * self._entries.is_centred
-        shifts = self._blocks.step(step, pulls, self._pace)
-        self._pace.end_step()
-        return self._entries.step(step, pulls, shifts)
+    def update(self, threaded: bool) -> None:
+        self._blocks.step(self._intake.step, self._entries.shifts, threaded)
+        self._entries.step(self._intake.step)
+        if self._host_sparse is not self._sparse:
+            issue(lambda: np.copyto(self._sparse, self._parts.put(self._host_sparse)))
 
     def mark(self) -> None:
         self._probe.mark()
 
     def divergence(self) -> float:
-        return self._probe.divergence(self._statistics.batch[self._probed])
+        return self._probe.divergence(self._statistics.batch)
 
     def chains(self) -> Array:
         return self._persistent().read()
@@ -124,23 +114,44 @@ class CpuBackend:
 
     def state(self) -> dict[str, Array]:
         """On the CPU these are the arrays themselves, which the next update changes."""
-        arrays = {name: self._where.get(array) for name, array in self._arrays().items()}
-        return arrays | {"n_batches": self._n_batches}
+        arrays = {name: self._parts.get(array) for name, array in self._device_arrays().items()}
+        return arrays | self._arrays()
 
     def restore(self, state: Mapping[str, Array]) -> None:
-        self._n_batches[...] = state["n_batches"]
+        for name, array in self._device_arrays().items():
+            array[...] = self._parts.put(state[name])
         for name, array in self._arrays().items():
-            array[...] = self._where.put(state[name])
+            array[...] = state[name]
+
+    def _step(self, threaded: bool) -> None:
+        self._intake.advance()
+        self.sweep(threaded)
+        self.gather()
+        self.update(threaded)
+
+    def _weigh_rows(self, shares: Array) -> None:
+        self._shares_of_rows, weights = shares.copy(), np.zeros(len(self._statistics.batch))
+        for free in self._free:
+            weight, n_chains = free.settings.weight, free.settings.n_chains
+            weights[self._data.rows] += weight * shares
+            weights[free.rows] = -weight * (1 / n_chains if n_chains else shares)
+        self._statistics.row_weights[...] = self._parts.put(weights)
+
+    @functools.cached_property
+    def _probe(self) -> Probe:
+        rows = np.concatenate([np.r_[phase.rows][:WIDTH] for phase in self._phases[:2]])
+        return Probe(self._plan, self._weights, rows, self._parts)
 
     def _arrays(self) -> dict[str, Array]:
-        parts = {"blocks": self._blocks.arrays(), "entries": self._entries.arrays()}
-        parts |= {f"phase{index}": phase.arrays() for index, phase in enumerate(self._phases)}
-        return {
-            "weights": self._weights,
-            "batch": self._statistics.batch,
-            "offsets": self._statistics.offsets,
-            **{f"{part}.{key}": a for part, arrays in parts.items() for key, a in arrays.items()},
-        }
+        """The state that is always the host's."""
+        entries = {f"entries.{key}": array for key, array in self._entries.arrays().items()}
+        return entries | {"offsets": self._statistics.offsets, "clock": self._intake.clock}
+
+    def _device_arrays(self) -> dict[str, Array]:
+        parts = {f"phase{index}": phase.arrays() for index, phase in enumerate(self._phases)}
+        parts["blocks"] = self._blocks.arrays()
+        arrays = {f"{part}.{key}": a for part, each in parts.items() for key, a in each.items()}
+        return arrays | {"weights": self._weights}
 
     def _persistent(self) -> Chains:
         return next(free.chains for free in self._free if free.settings.n_chains)

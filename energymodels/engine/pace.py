@@ -1,48 +1,41 @@
 """Finding out, during a run of many short steps, whether threads pay."""
 
-import statistics
+import math
 import time
+from collections import deque
 from collections.abc import Callable
 
-from energymodels.engine.threads import run_parts
+from energymodels.engine.tape import Tape
 
 __all__ = ["Pace"]
 
-# In each period of steps, the last few try the other way and are compared with those before.
-_PERIOD, _TRIAL = 128, 3
+# Each period of plays starts with a few in each way. The first of each finds the caches cold.
+_PERIOD, _TRIAL = 64, 2
 
 
 class Pace:
-    """Runs each step on all threads or on one, whichever has lately been faster.
+    """Plays a step on all threads or on one, whichever has lately been faster.
 
     Each training step rewrites the weights that all threads read. Between cores that share no
     cache, or on a busy machine, that costs more than threads gain. Results are the same either way.
     """
 
-    def __init__(self) -> None:
-        self._threaded, self._count = True, _PERIOD - 5 * _TRIAL
-        self._seconds: dict[bool, list[float]] = {True: [], False: []}
-        self._last = time.perf_counter()
+    def __init__(self, can_share: bool) -> None:
+        self._can_share, self._count = can_share, 0
+        self._tapes: dict[bool, Tape] = {}
+        self._seconds = {way: deque([math.inf], _TRIAL) for way in (False, True)}
 
-    def run(self, task: Callable[..., None], *splits: list[slice]) -> None:
-        """Call `task(part, *shares)` with each thread's share of each split, or with all of it."""
-        if len(splits[0]) == 1:
-            task(0, *[split[0] for split in splits])
-        elif self._uses_threads:
-            run_parts(lambda part: task(part, *(split[part] for split in splits)), len(splits[0]))
-        else:
-            task(0, *(slice(0, split[-1].stop) for split in splits))
+    def play(self, step: Callable[[bool], None], n_times: int) -> bool:
+        """`step(threaded)` issues the calls, and is recorded once for each way."""
+        threaded = self._can_share and self._uses_threads()
+        if threaded not in self._tapes:
+            self._tapes[threaded] = Tape(step, threaded)
+        began = time.perf_counter()
+        outcome = self._tapes[threaded].play(n_times)
+        self._seconds[threaded].append((time.perf_counter() - began) / n_times)
+        self._count += 1
+        return outcome
 
-    def end_step(self) -> None:
-        now = time.perf_counter()
-        self._seconds[self._uses_threads].append(now - self._last)
-        self._last, self._count = now, (self._count + 1) % _PERIOD
-        if not self._count:
-            serial, threaded = (
-                statistics.median(self._seconds[way][-_TRIAL:]) for way in (False, True)
-            )
-            self._threaded, self._seconds = threaded < serial, {True: [], False: []}
-
-    @property
     def _uses_threads(self) -> bool:
-        return self._threaded != (self._count >= _PERIOD - _TRIAL)
+        trial = self._count % _PERIOD // _TRIAL
+        return bool(trial) if trial < 2 else min(self._seconds[True]) < min(self._seconds[False])

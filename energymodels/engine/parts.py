@@ -3,21 +3,24 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from energymodels.engine.arithmetic import CPU, Arithmetic
-from energymodels.engine.batch import Batch
-from energymodels.engine.chains import Chains
-from energymodels.engine.updates import BlockUpdate
+import numpy as np
 
-__all__ = ["CPU_PARTS", "Parts"]
+from energymodels.engine.batch import Batch
+from energymodels.engine.block_update import BlockUpdate
+from energymodels.engine.chains import Chains
+from energymodels.engine.statistics import Statistics
+from energymodels.numerics.arrays import Array
+
+__all__ = ["Parts"]
 
 
 class Parts(NamedTuple):
-    """A device that has its own of these shares the phases and the order of an update."""
+    """The CPU's. A device with its own shares the phases, centering and the order of an update."""
 
-    where: Arithmetic
-    chains: Callable[..., Chains]
-    batch: Callable[..., Batch]
-    blocks: Callable[..., Any]
-
-
-CPU_PARTS = Parts(CPU, Chains, Batch, BlockUpdate)
+    # The host's array where the run's lie, and back. Either may return the array itself.
+    put: Callable[[Array], Array] = np.asarray
+    get: Callable[[Array], Array] = np.asarray
+    chains: Callable[..., Chains] = Chains
+    batch: Callable[..., Batch] = Batch
+    statistics: Callable[..., Statistics] = Statistics
+    blocks: Callable[..., Any] = BlockUpdate

@@ -15,19 +15,20 @@ class Probe:
     ΔE is read from the units' fields. That is exact for pairs, and of the right size otherwise.
     """
 
-    def __init__(self, plan: Plan, weights: Array, n_states: int, parts: Parts) -> None:
-        self._weights, self._change = weights, parts.where.put(aligned_zeros(len(weights)))
-        self._batch = parts.batch(
-            parts.chains(plan, self._change, n_states, np.random.default_rng(0))
-        )
-        self._actions = self._batch.chains.actions(None, "field")
+    def __init__(self, plan: Plan, weights: Array, rows: Array, parts: Parts) -> None:
+        """The states will be these `rows` of a matrix."""
+        self._rows = rows
+        self._weights, self._change = weights, parts.put(aligned_zeros(len(weights)))
+        chains = parts.chains(plan, self._change, len(rows), np.random.default_rng(0))
+        self._batch = parts.batch(chains, None, 0)
+        self._actions = chains.actions(None, "field")
 
     def mark(self) -> None:
         self._change[...] = self._weights
 
-    def divergence(self, states: Array) -> float:
-        """Since the `mark`, for `n_states` rows of (state, position)."""
-        batch, chains = self._batch, self._batch.chains
+    def divergence(self, matrix: Array) -> float:
+        """Since the `mark`."""
+        batch, chains, states = self._batch, self._batch.chains, matrix[self._rows]
         if chains.plan.polynomial.functions:
             return 0.0  # Their energies are not linear in the weights.
         with np.errstate(invalid="ignore"):

@@ -5,7 +5,6 @@ its own meaning to `WIDTH`, `PIECE`, the primitives that make vectors, and the c
 """
 
 from energymodels.engine._call_kernels import Bench, Wiring, refresh_sums
-from energymodels.engine._entry_kernels import step_entries
 from energymodels.engine._field_kernels import Graph, Weights, value_of
 from energymodels.engine._ladder_kernels import Rungs, place_on_path, swap_rungs
 from energymodels.engine._serial_kernels import visit
@@ -38,7 +37,6 @@ __all__ = [
     "split_energy",
     "split_violation",
     "step_along_path",
-    "step_entries",
     "swap_rungs",
     "update_piece",
     "value_of",

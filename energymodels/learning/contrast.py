@@ -21,7 +21,10 @@ __all__ = ["Contrast", "ContrastRule"]
 
 
 class Contrast(Free):
-    """A free phase with a chain for each row, which may also rewrite the `data` rows."""
+    """A free phase with a chain for each row, which may also rewrite the `data` rows.
+
+    Its `run` and `remember` either `issue` kernels, or are Python functions marked `@issued`.
+    """
 
     def __init__(
         self,
@@ -53,9 +56,6 @@ class Contrast(Free):
         """Moves that leave the inputs alone."""
         inputs = self.model.inputs
         return self.chains.actions(mover, moves=lambda s: s.group.name not in inputs and moves(s))
-
-    def copy_data(self, tiles: slice) -> None:
-        self.chains.tiles.state[tiles] = self.data.chains.tiles.state[tiles]
 
 
 class ContrastRule(ChainRule):

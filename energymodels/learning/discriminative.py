@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from energymodels.engine.backend import FreePhase, Minibatch
+from energymodels.engine.backend import FreePhase
 from energymodels.engine.batch import Batch
 from energymodels.engine.chains import Chains
 from energymodels.engine.plan import plan_for
+from energymodels.engine.tape import issued
 from energymodels.exact.odds import MOST_LOG_ODDS, Odds
 from energymodels.inference.features import has_independent_hidden_units
 from energymodels.learning.contrast import Contrast, ContrastRule
@@ -126,11 +127,12 @@ class _ExactLabels(Contrast):
         self._noise = np.zeros((len(self.batch.matrix), len(self._states)))
         self._draw_noise()
 
-    def run(self, part: int, tiles: slice, batch: Minibatch) -> None:
+    @issued
+    def run(self, part: int, tiles: slice) -> None:
         if (
             self._label.name not in self.settings.given
         ):  # With inputs, the generative part has a chain for each row.
-            return super().run(part, tiles, batch)
+            return super().run(part, tiles)
         rows, states = self.batch.rows(tiles), self.data.states(tiles)
         matrix = self.batch.matrix[rows]
         matrix[...] = states
@@ -139,14 +141,15 @@ class _ExactLabels(Contrast):
         self.batch.run(part, tiles, self._look, 1)
         drawn = (self._log_weights(part, matrix) + self._noise[rows]).argmax(axis=1)
         # A row with no label keeps the one that the clamped phase drew, and so teaches nothing.
-        known = np.flatnonzero(~np.isnan(batch.values[self._label.name][rows, 0]))
+        known = np.flatnonzero(~np.isnan(self.intake.batch.values[self._label.name][rows, 0]))
         matrix[...] = states
         matrix[known[:, None], self._own] = self._states[drawn[known]]
         self.batch.enter(tiles)
         return self.batch.run(part, tiles, self._actions, 1)
 
-    def remember(self, batch: Minibatch) -> None:
-        super().remember(batch)
+    @issued
+    def remember(self) -> None:
+        super().remember()
         self._draw_noise()
 
     def arrays(self) -> dict[str, Array]:

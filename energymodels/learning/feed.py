@@ -43,17 +43,16 @@ class Feed:
             self._shares = problem.weights / problem.weights.sum()
         self._epoch, self._order = -1, np.arange(self._size)
 
-    def batch(self, number: int, rng: np.random.Generator) -> Minibatch:
-        """`rng` draws probabilities as bits."""
-        epoch, index = divmod(number, self.n_batches)
-        if epoch != self._epoch and self.n_batches > 1:
-            self._epoch, self._order = (
-                epoch,
-                self._shuffle(np.random.default_rng([self._seed, epoch])),
-            )
-        # A short last batch is filled from the start of the shuffle, so that all weigh the same.
-        places = np.arange(index * self._size, (index + 1) * self._size)
-        chosen = self._order.take(places, mode="wrap")
+    def batches(self, first: int, count: int, rng: np.random.Generator) -> Minibatch:
+        """`count` batches from number `first` on, end to end. `rng` draws probabilities as bits."""
+        parts, last = [], first + count
+        for epoch in range(first // self.n_batches, (last - 1) // self.n_batches + 1):
+            if epoch != self._epoch and self.n_batches > 1:
+                self._epoch = epoch
+                self._order = self._shuffle(np.random.default_rng([self._seed, epoch]))
+            begin, end = (max(at - epoch * self.n_batches, 0) * self._size for at in (first, last))
+            parts.append(self._order[begin:end])
+        chosen = np.concatenate(parts)
         return Minibatch(self._rows.take(chosen, rng), self._shares, chosen)
 
     def _shuffle(self, rng: np.random.Generator) -> Array:
@@ -65,12 +64,13 @@ class Feed:
         width = sum(group.size for group in self._rows.groups)
         if n_rows * width <= _MOST_SCATTERED:
             rng.shuffle(order)
-            return order
-        length = max(_RUN_VALUES // width, 1)
-        rng.shuffle(order[: n_rows - n_rows % length].reshape(-1, length))
-        for first in range(0, n_rows, length * _RUNS_MIXED):
-            rng.shuffle(order[first : first + length * _RUNS_MIXED])
-        return order
+        else:
+            length = max(_RUN_VALUES // width, 1)
+            rng.shuffle(order[: n_rows - n_rows % length].reshape(-1, length))
+            for first in range(0, n_rows, length * _RUNS_MIXED):
+                rng.shuffle(order[first : first + length * _RUNS_MIXED])
+        # A short last batch is filled from the start of the shuffle, so that all weigh the same.
+        return np.append(order, order[: -n_rows % self._size])
 
 
 def count_batches(problem: Problem) -> int:

@@ -28,6 +28,9 @@ __all__ = ["Job", "Loop"]
 _RETREATS = 10
 # A round that is not counted in epochs has this many records.
 _N_RECORDS = 4
+# A record costs as much as many updates of a small model. So past this many epochs, records come
+# at least this many updates apart.
+_MOST_RECORDS, _FEWEST_UPDATES = 100, 100
 # Scoring takes about this share of the work, and a plain run is scored this often at most.
 _SCORING_SHARE, _MOST_SCORES = 0.25, 10
 
@@ -120,16 +123,18 @@ class Loop:
         checkpoint.write(facts, arrays)
 
     def _advance(self, bar: Any) -> bool:
-        """Make one update, and say whether a callback wants no more."""
+        """Make a few updates, and say whether a callback wants no more."""
         run = self._run = self._run or self._new_run()
         n_updates = self._round.n_updates
         if bar.total is None or not run.done:
             bar.reset(n_updates)
             bar.set_description(f"round {len(self._outcomes) + 1}" * (not self._job.epochs))
         try:
-            run.advance()
+            n_records = self._n_records()
+            mark = -(-(run.done * n_records // n_updates + 1) * n_updates // n_records)
+            run.advance(mark - run.done)
             bar.update(run.done - bar.n)
-            if not _is_mark(run.done, n_updates, self._job.epochs or _N_RECORDS):
+            if run.done < mark:
                 return False
             run.check()
         except (RunawayError, FormulaError) as error:
@@ -140,6 +145,11 @@ class Loop:
             self._finish_round(run)
         wishes = [callback(self._fit(run.model)) for callback in self._callbacks]
         return any(wish is True or wish is np.True_ for wish in wishes)
+
+    def _n_records(self) -> int:
+        if not (epochs := self._job.epochs):
+            return _N_RECORDS
+        return min(epochs, max(self._round.n_updates // _FEWEST_UPDATES, _MOST_RECORDS))
 
     def _new_run(self) -> Run:
         job, round_ = self._job, self._round
@@ -173,7 +183,7 @@ class Loop:
         }
         if job.held_out:
             n_scores = min(job.epochs or 1, _MOST_SCORES)
-            n_records = job.epochs or _N_RECORDS
+            n_records = self._n_records()
             number = run.done * n_records // round_.n_updates
             self._score = np.nan
             if _is_mark(number, n_records, n_scores):

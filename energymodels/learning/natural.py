@@ -11,7 +11,7 @@ from scipy import sparse
 
 from energymodels.engine.backend import Step, Training
 from energymodels.engine.cpu_backend import CpuBackend
-from energymodels.engine.plan import plan_for
+from energymodels.engine.tape import issued
 from energymodels.learning.optimizers import SGD, Adam
 from energymodels.learning.preparation import prepare
 from energymodels.learning.problem import Problem
@@ -83,7 +83,7 @@ class _NaturalBackend(CpuBackend):
     def __init__(self, training: Training, rng: np.random.Generator) -> None:
         super().__init__(training, rng)
         model, polynomial, layout = training.model, training.model.polynomial, training.model.layout
-        self._polynomial, self._plan = polynomial, plan_for(model, learning=True)
+        self._polynomial = polynomial
         self._theta = model.parameter_vector()
         shape = polynomial.n_coefficients, len(self._theta)
         links = sparse.csr_array(
@@ -113,9 +113,11 @@ class _NaturalBackend(CpuBackend):
         self._by_coefficient = (links @ self._directions).T.tocsr()
         self._fisher, self._count = np.zeros((len(self._moving),) * 2), np.zeros((), np.int64)
 
-    def update(self, step: Step) -> bool:
+    @issued
+    def update(self, threaded: bool) -> bool:
         from scipy import linalg
 
+        step = Step._make(self._intake.step)
         statistics, shares = self._row_statistics()
         if not np.isfinite(statistics).all():
             return False
@@ -158,17 +160,16 @@ class _NaturalBackend(CpuBackend):
 
     def _row_statistics(self) -> tuple[Array, Array]:
         """∂(−E)/∂w as (entry, row), and each row's signed share of the gradient."""
-        polynomial, shares = self._polynomial, self._statistics.row_weights
-        used = np.flatnonzero(shares)
-        features = self._statistics.batch[used].T[self._plan.position].astype(np.float64)
+        polynomial, (rows, shares) = self._polynomial, self._statistics.used_rows()
+        features = rows.T[self._plan.position].astype(np.float64)
         # Far from 0, float32's x² has lost the variance.
         features[self._exact_squares + 1] = features[self._exact_squares] ** 2
-        values = np.zeros((polynomial.n_coefficients, len(used)))
+        values = np.zeros((polynomial.n_coefficients, len(rows)))
         values[: len(features)] = features
         for order, members in polynomial.monomials.items():
             values[polynomial.spans[order]] = features[members.T].prod(axis=0)
         statistics = self._by_coefficient @ values
-        return statistics - statistics[:, :1], shares[used].astype(np.float64)
+        return statistics - statistics[:, :1], shares.astype(np.float64)
 
     def _move(self, linked: Array) -> None:
         sigmas = self._moving[self._polynomial.is_scale[self._moving]]

@@ -8,9 +8,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from energymodels.engine.backend import FreePhase, Minibatch
+from energymodels.engine.backend import FreePhase
 from energymodels.engine.chains import Actions
 from energymodels.engine.plan import plan_for
+from energymodels.engine.tape import issued
 from energymodels.learning.contrast import Contrast, ContrastRule
 from energymodels.learning.monitor import conditional_log_likelihoods
 from energymodels.learning.optimizers import Adam
@@ -129,8 +130,9 @@ class _Means(Contrast):
         self._look = self.chains.actions(None, self.report)
         self._halves = self.is_modelled / np.float32(2)
 
-    def run(self, part: int, tiles: slice, batch: Minibatch) -> None:
-        self.copy_data(tiles)
+    @issued
+    def run(self, part: int, tiles: slice) -> None:
+        self.batch.copy(tiles, self.data)
         self.batch.run(part, tiles, self._look, 1)
         rows = self.batch.rows(tiles)
         # Lanes past the last row are never loaded afresh, and must keep proper states.
@@ -171,12 +173,14 @@ class _Redrawn(Contrast):
         self._moves = [self._redrawing(colour) for colour in _colours(self.model)]
         self._turn = np.array(self.rows.start // len(self.batch.matrix))
 
-    def run(self, part: int, tiles: slice, batch: Minibatch) -> None:
-        self.copy_data(tiles)
+    @issued
+    def run(self, part: int, tiles: slice) -> None:
+        self.batch.copy(tiles, self.data)
         self.data.matrix[self.data.rows(tiles)] = self.data.states(tiles)
         self.batch.run(part, tiles, self._moves[self._turn % len(self._moves)], 1)
 
-    def remember(self, batch: Minibatch) -> None:
+    @issued
+    def remember(self) -> None:
         self._turn += min(len(self._moves), _COLOURS_AT_ONCE)
 
     def arrays(self) -> dict[str, Array]:

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from energymodels.engine.backend import Backend, Step
+from energymodels.engine.backend import Backend, Minibatch
 from energymodels.engine.plan import cycles_per_chain
 from energymodels.exact import Solver
 from energymodels.inference.importance import Annealing, Runs
@@ -68,14 +68,25 @@ class Redraw:
         self._count = self._mixed = self._interval = 0
         self._is_exact, self._factor = False, 1.0
 
-    def update(self, device: Backend, step: Step) -> bool:
-        """`device.update`, under the guard."""
-        self._count += 1
+    def advance(self, device: Backend, batches: Minibatch, steps: Array) -> bool:
+        """`device.advance`, under the guard."""
+        first = 0
+        while first < len(steps):
+            unwatched = 1 if self._interval else self._look_every - self._count % self._look_every
+            last = min(first + unwatched, len(steps))
+            if not self._advance(device, batches.part(first, last), steps[first:last]):
+                return False
+            first = last
+        return True
+
+    def _advance(self, device: Backend, batches: Minibatch, steps: Array) -> bool:
+        self._count += len(steps)
         is_due = self._count % (self._interval or self._look_every) == 0
         is_measured = self._interval and self._count % min(self._interval, 4) == 0
         if is_measured:
             device.mark()
-        if not device.update(step._replace(rate=step.rate * self._factor)):
+        steps[:, 0] *= self._factor  # The rate.
+        if not device.advance(batches, steps):
             return False
         if is_measured:
             done = (self._count - self._mixed) / max(self._n_updates - self._mixed, 1)

@@ -20,7 +20,11 @@ __all__ = ["Learner", "Rule"]
 
 
 class Learner(Protocol):
-    """Holds the parameters during one run of updates."""
+    """Holds the parameters during one run of updates.
+
+    One with the attribute `at_once` is given up to that many batches end to end, and a `Step`
+    whose fields may be arrays, with an item for each.
+    """
 
     def step(self, batch: Minibatch, step: Step) -> bool:
         """Move the parameters along this batch's gradient; say whether they are still finite."""

@@ -5,12 +5,21 @@ clamped. A rule says how the second average is taken; the first follows from the
 """
 
 import abc
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from energymodels.engine.backend import Backend, FreePhase, Minibatch, Phases, Step, Training
+from energymodels.engine.backend import (
+    Backend,
+    FreePhase,
+    Minibatch,
+    Phases,
+    Step,
+    Training,
+    updates_at_once,
+)
 from energymodels.engine.plan import cycles_per_chain, plan_for
 from energymodels.inference.features import has_independent_hidden_units
 from energymodels.learning.problem import Problem
@@ -29,6 +38,8 @@ __all__ = ["CD", "PCD", "ChainRule"]
 # Sweeps that let the clamped phase settle, where hidden or missing units depend on each other.
 _DATA_SWEEPS = 10
 _N_STARTS = 128
+# The loop regains control after about this many seconds, for Ctrl-C and the progress bar.
+_PROMPT = 0.1
 
 
 class ChainRule(Rule):
@@ -55,11 +66,10 @@ class ChainRule(Rule):
         known = rows.features(rng.choice(rows.n_rows, n_chains or _N_STARTS), rng)
         start = start_chains(Target(model, 1.0, known).checked(), len(known), rng).read()
         training = Training(model, phases, problem.scales, problem.decays, problem.biases, start)
-        watches = self.redraw and n_chains
-        redraw = (
-            Redraw(model, known, problem.n_updates, self.seconds(problem), rng) if watches else None
-        )
-        return _ChainLearner(problem.backend(training, rng), redraw)
+        watches, seconds = self.redraw and n_chains, self.seconds(problem)
+        redraw = Redraw(model, known, problem.n_updates, seconds, rng) if watches else None
+        at_once = min(updates_at_once(model, problem.batch_size), math.ceil(_PROMPT / seconds))
+        return _ChainLearner(problem.backend(training, rng), redraw, at_once)
 
     @property
     def runs_on_devices(self) -> bool:
@@ -139,15 +149,16 @@ class PCD(ChainRule):
 
 
 class _ChainLearner:
-    def __init__(self, device: Backend, redraw: Redraw | None) -> None:
-        self._device, self._redraw = device, redraw
+    def __init__(self, device: Backend, redraw: Redraw | None, at_once: int) -> None:
+        self._device, self._redraw, self.at_once = device, redraw, at_once
 
     def step(self, batch: Minibatch, step: Step) -> bool:
-        self._device.sweep(batch)
-        self._device.gather()
-        return (
-            self._redraw.update(self._device, step) if self._redraw else self._device.update(step)
-        )
+        steps = np.empty((len(batch.rows) // len(batch.weights), len(step)))
+        for column, field in enumerate(step):
+            steps[:, column] = field
+        if self._redraw:
+            return self._redraw.advance(self._device, batch, steps)
+        return self._device.advance(batch, steps)
 
     def parameters(self) -> Array:
         return self._device.parameters()

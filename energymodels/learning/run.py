@@ -23,12 +23,8 @@ class Run:
     def __init__(
         self, problem: Problem, rule: Rule, optimizer: SGD | Adam, schedule: Schedule, seed: int
     ) -> None:
-        self.problem, self._rule, self._optimizer, self._schedule = (
-            problem,
-            rule,
-            optimizer,
-            schedule,
-        )
+        self.problem, self._rule, self._schedule = problem, rule, schedule
+        self.optimizer = optimizer
         self._feed, self._seed = Feed(problem, seed), seed
         # The latest model that passed its checks, and the updates that led to it.
         self.model, self.checked = problem.model, 0
@@ -36,22 +32,23 @@ class Run:
         self._begin()
 
     @property
-    def optimizer(self) -> SGD | Adam:
-        return replace(self._optimizer, rate=self._optimizer.rate / 2**self.n_retreats)
-
-    @property
     def rate(self) -> float:
         """That of the latest update."""
         return self.optimizer.rate * self._schedule(max(self.done - 1, 0) / self.problem.n_updates)
 
-    def advance(self) -> None:
-        problem = self.problem
-        factor = self._schedule(self.done / problem.n_updates) / 2**self.n_retreats
-        count = self.done - self._begun + 1
-        step = self._optimizer.step(count, factor, problem.weight_decay, problem.l1)
-        if not self._learner.step(self._feed.batch(self.done, self._rng), step):
+    def advance(self, most: int) -> None:
+        """Make at least one update, and at most this many."""
+        problem, learner, done = self.problem, self._learner, self.done
+        count = min(most, getattr(learner, "at_once", 1))
+        factors = [self._schedule(at / problem.n_updates) for at in range(done, done + count)]
+        number = done - self._begun + 1
+        when = (
+            (number, factors[0]) if count == 1 else (number + np.arange(count), np.array(factors))
+        )
+        step = self.optimizer.step(*when, problem.weight_decay, problem.l1)
+        if not learner.step(self._feed.batches(done, count, self._rng), step):
             raise RunawayError("the parameters are no longer finite")
-        self.done += 1
+        self.done += count
 
     def current(self) -> Model:
         """The model as it stands, or a `RunawayError`."""
@@ -72,7 +69,7 @@ class Run:
 
     def retreat(self) -> None:
         """Go back to the last good model, with half the rate."""
-        self.n_retreats += 1
+        self._slow_down(1)
         self._begin()
 
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -87,10 +84,15 @@ class Run:
         if facts["counts"][-1]:  # After a retreat, the learner was made for another model.
             self.model = self.problem.model.with_parameter_vector(arrays["begun"])
             self._begin()
-        self.done, self._begun, self.checked, self.n_retreats = facts["counts"]
+        self.done, self._begun, self.checked, n_retreats = facts["counts"]
+        self._slow_down(n_retreats)
         self.model = self.problem.model.with_parameter_vector(arrays["good"])
         self._learner.restore(arrays)
         self._rng.bit_generator.state = facts["rng"]
+
+    def _slow_down(self, n_retreats: int) -> None:
+        self.n_retreats += n_retreats
+        self.optimizer = replace(self.optimizer, rate=self.optimizer.rate / 2**n_retreats)
 
     def _begin(self) -> None:
         self.done = self._begun = self.checked

@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from energymodels.engine.backend import FreePhase, Minibatch
+from energymodels.engine.backend import FreePhase
+from energymodels.engine.tape import issued
 from energymodels.inference.descent import uniform_means
 from energymodels.inference.memories import finite_visible_groups
 from energymodels.learning.averages import average
@@ -124,7 +125,8 @@ class _Valleys(Contrast):
         is_hidden = self.plan.layout.hidden[self.plan.layout.unit_of]
         self._neutral[self.plan.position[is_hidden]] = uniform_means(self.plan.layout)[is_hidden]
 
-    def run(self, part: int, tiles: slice, batch: Minibatch) -> None:
+    @issued
+    def run(self, part: int, tiles: slice) -> None:
         rows, patterns = self.batch.rows(tiles), self.data.states(tiles)
         self._start(part, tiles, patterns)
         self.data.matrix[rows] = self.batch.states(tiles)
@@ -133,7 +135,8 @@ class _Valleys(Contrast):
         self.batch.run(part, tiles, self._all, self.settings.n_sweeps)
         np.copyto(self.batch.matrix[rows], self.data.matrix[rows], where=self._kept[rows])
 
-    def remember(self, batch: Minibatch) -> None:
+    @issued
+    def remember(self) -> None:
         n_rows = len(self._changes)
         shares = self._noise * np.maximum(self.rng.uniform(-1, 1, (n_rows, 1)), 0)
         # A valley may be another pattern, and raising only that would never part the two.

@@ -3,11 +3,11 @@
 from numba import cuda
 
 from energymodels.engine.backend import Step
-from energymodels.engine.source import Moments, change_for, step_entries
+from energymodels.engine.source import Moments, change_for
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.vectors import load, store
 
-__all__ = ["add_runs", "step_parameters", "step_weights", "sum_products"]
+__all__ = ["step_weights", "sum_products"]
 
 
 def step_weights(
@@ -18,29 +18,6 @@ def step_weights(
     if at < n_threads:
         slope, value = load(gradient, at), load(values, at)
         store(gradient, at, change_for(slope, value, load(penalised, at), moments, at, step))
-
-
-def step_parameters(
-    n_threads: int, theta: Array, gradient: Array, is_scale: Array, room: Array, moments: Moments,
-    step: Step, failures: Array,
-) -> None:  # fmt: skip
-    """The engine's `step_entries`, on one entry a thread."""
-    at = cuda.grid(1)
-    if at < n_threads:
-        own = slice(at, at + 1)
-        memory = Moments(moments.scale[own], moments.first[own], moments.second[own])
-        if not step_entries(theta[own], gradient[own], is_scale[own], room[:, own], memory, step):
-            failures[0] = 1
-
-
-def add_runs(n_threads: int, sums: Array, values: Array, order: Array, starts: Array) -> None:
-    """Sum the values whose indices lie in `order` between successive `starts`."""
-    run = cuda.grid(1)
-    if run < n_threads:
-        total = 0.0
-        for place in range(starts[run], starts[run + 1]):
-            total += values[order[place]]
-        sums[run] = total
 
 
 def sum_products(

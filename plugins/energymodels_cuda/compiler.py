@@ -1,15 +1,12 @@
-"""From a kernel and its arguments to machine code and the words that a launch passes."""
+"""From a kernel and its arguments to machine code."""
 
-import math
 import re
-import struct
-from collections.abc import Iterator
 from typing import Any
 
 import numba
 from numba import cuda, types
 
-__all__ = ["BLOCK", "assemble", "compile_ptx", "type_of", "words_of"]
+__all__ = ["BLOCK", "assemble", "compile_ptx", "type_of"]
 
 # Threads in a block.
 BLOCK = 128
@@ -22,26 +19,6 @@ def type_of(value: Any) -> Any:
     if isinstance(value, int | float):
         return types.int64 if isinstance(value, int) else types.float64
     return types.Array(numba.from_dtype(value.dtype), value.ndim, "C")
-
-
-def words_of(value: Any) -> Iterator[int]:
-    """An argument as numba's kernels receive it, in 64-bit words."""
-    if isinstance(value, tuple):
-        for part in value:
-            yield from words_of(part)
-    elif isinstance(value, int):
-        yield value
-    elif isinstance(value, float):
-        yield struct.unpack("q", struct.pack("d", value))[0]
-    else:
-        if not value.flags.c_contiguous:
-            raise ValueError(f"an array of shape {value.shape} is not contiguous")
-        # The first two words are for a memory manager and a Python object.
-        yield from (0, 0, value.size, value.itemsize, value.data.ptr, *value.shape)
-        # An axis of length 1 may report any stride, and kernels count on the usual one.
-        yield from (
-            value.itemsize * math.prod(value.shape[axis + 1 :]) for axis in range(value.ndim)
-        )
 
 
 def compile_ptx(

@@ -11,21 +11,20 @@ from energymodels.engine.cpu_backend import CpuBackend
 from energymodels.engine.ladders import LadderSweeps
 from energymodels.engine.parts import Parts
 from energymodels.numerics.arrays import Array
-from energymodels_cuda.arithmetic import GpuArithmetic
 from energymodels_cuda.chains import GpuChains
 from energymodels_cuda.ladders import run_ladders
 from energymodels_cuda.launches import Structure
 from energymodels_cuda.runtime import Runtime
-from energymodels_cuda.training import GpuBatch, GpuBlockUpdate
+from energymodels_cuda.training import GpuBatch, GpuBlockUpdate, GpuStatistics
 
 __all__ = ["Gpu"]
 
 
-class Gpu(GpuArithmetic):
+class Gpu:
     name = "cuda"
 
     def __init__(self, runtime: Runtime) -> None:
-        super().__init__(runtime)
+        self.runtime, self.put, self.get = runtime, runtime.put, runtime.get
         self._structures: weakref.WeakKeyDictionary[Plan, Structure] = weakref.WeakKeyDictionary()
 
     def chains(
@@ -41,7 +40,8 @@ class Gpu(GpuArithmetic):
         self, training: Training, rng: np.random.Generator, tuning: Tuning | None = None
     ) -> Backend:
         """The engine's own backend, built from this device's parts."""
-        parts = Parts(self, self.chains, GpuBatch, functools.partial(GpuBlockUpdate, self))
+        own = (functools.partial(part, self.runtime) for part in (GpuStatistics, GpuBlockUpdate))
+        parts = Parts(self.put, self.get, self.chains, GpuBatch, *own)
         return CpuBackend(training, rng, tuning, parts=parts)
 
     def structure(self, plan: Plan) -> Structure:

@@ -79,9 +79,8 @@ class Steps:
     def step(self, rows: Array, rate: Any) -> None:
         places = np.arange(self._batch_size)
         weights = (places < len(rows)) / len(rows)  # Rows of no weight fill a short batch.
-        self._backend.sweep(em.Minibatch({"v": rows.take(places, 0, mode="wrap")}, weights, places))
-        self._backend.gather()
-        if not self._backend.update(_sgd(rate).step(1, 1.0, 0.0, 0.0)):
+        batch = em.Minibatch({"v": rows.take(places, 0, mode="wrap")}, weights, places)
+        if not self._backend.advance(batch, np.array([_sgd(rate).step(1, 1.0, 0.0, 0.0)])):
             self._batch_size = 0
             raise em.DivergenceError(f"training diverged with learning_rate={rate!r}; lower it")
         self.theta, self.chains = self._backend.parameters(), self._backend.chains()

@@ -12,7 +12,7 @@ from energymodels.engine.ladders import LadderSweeps
 from energymodels.engine.source import Rungs
 from energymodels.inference.descent import report
 from energymodels.numerics.arrays import aligned_zeros
-from energymodels_cuda import arithmetic, launches, recorder
+from energymodels_cuda import launches, recorder
 from tests.energymodels_cuda import models
 from tests.energymodels_cuda.models import DENSE, FUNCTIONS, KINDS, SPARSE, SPINS
 
@@ -172,8 +172,7 @@ TRAINED = {
 
 @pytest.mark.usefixtures("one_worker")
 @pytest.mark.parametrize(("model", "tuning", "free"), TRAINED.values(), ids=TRAINED)
-def test_training_follows_the_cpus(gpu, model, tuning, free, monkeypatch):
-    monkeypatch.setattr(arithmetic, "_LONGEST_RUN", 2)
+def test_training_follows_the_cpus(gpu, model, tuning, free):
     start, layout, size = states(model, 3), model.layout, len(model.parameter_vector())
     data = {name: x.astype(float) for name, x in layout.to_values(start).items() if name != "t"}
     data["s"][0, 1] = np.nan
@@ -188,9 +187,7 @@ def test_training_follows_the_cpus(gpu, model, tuning, free, monkeypatch):
 
     def step(backend):
         backend.mark()
-        backend.sweep(batch)
-        backend.gather()
-        assert backend.update(Step(0.05, 0.9, 0.1, 0.1, 1e-3, 0.01, 0.02))
+        assert backend.advance(batch, np.array([Step(0.05, 0.9, 0.1, 0.1, 1e-3, 0.01, 0.02)]))
         return np.append(backend.parameters(), backend.divergence())
 
     ours, cpus = (make(training, SameStreams(), tuning) for make in (gpu.backend, CpuBackend))
@@ -199,4 +196,4 @@ def test_training_follows_the_cpus(gpu, model, tuning, free, monkeypatch):
     resumed.restore(ours.state())
     np.testing.assert_allclose(step(resumed), expected := step(cpus), **CLOSE)
     assert (np.abs(expected[:-1] - model.parameter_vector()) > 0.005).mean() > 0.4
-    assert not resumed.update(Step(np.inf, 0, 1, 0, 0, 0, 0))
+    assert not resumed.advance(batch, np.array([Step(np.inf, 0, 1, 0, 0, 0, 0)]))
