@@ -2,8 +2,9 @@
 
 from energymodels.engine.placement import placement
 from energymodels.learning.exact_gradient import ExactGradient, update_seconds
-from energymodels.learning.maximisation import Maximisation, suits_maximisation
+from energymodels.learning.maximisation import EM, Maximisation, suits_maximisation
 from energymodels.learning.natural import NaturalPCD, suits_natural_gradient
+from energymodels.learning.regression import has_closed_form
 from energymodels.learning.rule import Rule
 from energymodels.learning.rules import PCD
 from energymodels.learning.up_down import UpDown
@@ -21,16 +22,21 @@ _MOST_CONDITIONAL_SECONDS = 0.1
 _TYPICAL_ROWS = 10_000
 
 
-def default_rule(model: Model, rows: Rows | None = None, sets_rate: bool = True) -> Rule:
+def default_rule(
+    model: Model, rows: Rows | None = None, sets_rate: bool = True, is_plain: bool = True
+) -> Rule:
     """Without `rows`, the rule for data that has no gaps.
 
-    Unless it `sets_rate` itself, the rule is one that the usual rates of SGD and Adam suit.
+    Unless it `sets_rate` itself, the rule is one that the usual rates of SGD and Adam suit. A call
+    `is_plain` if it has no option that only a run of updates could honour.
     """
     if isinstance(model, Directed):
         return UpDown() if model.top else ReweightedWakeSleep()
     on_cpu = not placement().device
     if on_cpu and suits_maximisation(model, rows):
         return Maximisation()
+    if on_cpu and is_plain and model.layout.is_gaussian.any() and has_closed_form(model):
+        return EM()
     if on_cpu and not model.layout.hidden.any():
         rule = ExactGradient()
         size = rule.batch_size(rows.n_rows if rows else _TYPICAL_ROWS)

@@ -88,7 +88,9 @@ def fit(
     model = model.given(None).given({name: x for name, x in evidence.items() if name in held})
     if not isinstance(optimizer, SGD | Adam | None):
         raise TypeError(f"optimizer is {optimizer!r}; expected em.Adam(rate) or em.SGD(rate)")
-    rule = _checked_rule(rule, model, rows, optimizer is None)
+    options = validation, optimizer, epochs, batch_size, weight_decay, l1, checkpoint
+    is_plain = all(option is None for option in options) and not (frozen or callbacks)
+    rule = _checked_rule(rule, model, rows, optimizer is None, is_plain)
     backend = _placed_backend(backend, rule)
     request = Request(
         problem=_problem(model, rows, weights, frozen, rule, batch_size)._replace(backend=backend),
@@ -145,9 +147,9 @@ def _placed_backend(
     return own
 
 
-def _checked_rule(rule: Any, model: Model, rows: Rows, sets_rate: bool) -> Rule:
+def _checked_rule(rule: Any, model: Model, rows: Rows, sets_rate: bool, is_plain: bool) -> Rule:
     rule = SparseCD.standing_for(rule) if is_sparse(rows) else rule
-    rule = default_rule(model, rows, sets_rate) if rule is None else rule
+    rule = default_rule(model, rows, sets_rate, is_plain) if rule is None else rule
     if not isinstance(rule, Rule):
         raise TypeError(f"rule is {rule!r}; expected em.PCD(k), em.CD(k) or another em.Rule")
     if isinstance(model, Directed) and not isinstance(rule, DirectedRule):

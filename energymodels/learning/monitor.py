@@ -5,12 +5,14 @@ import numpy as np
 from energymodels.inference.features import passes
 from energymodels.model.data import Rows
 from energymodels.model.model import Model
-from energymodels.numerics.arrays import Array
+from energymodels.numerics.arrays import Array, slices
 
 __all__ = ["Monitor", "conditional_log_likelihoods"]
 
 # The curve is measured on this many rows at most, the same ones every epoch. Wide rows are fewer.
-_MOST_ROWS, _FEWEST_ROWS, _MOST_FEATURES = 1000, 200, 2**18
+_MOST_ROWS, _FEWEST_ROWS, _MOST_FEATURES = 1000, 128, 2**17
+# Features scored at a time; few enough to stay in the processor's cache.
+_CHUNK = 2**16
 
 
 class Monitor:
@@ -41,11 +43,12 @@ def conditional_log_likelihoods(
     chosen = np.arange(rows.n_rows) if chosen is None else chosen
     totals = np.zeros(len(chosen))
     for batch, where in passes(model, rows, chosen, rng, "field", quick=True):
-        values = rows.take(chosen[where])
-        for group in rows.visible:
-            field = batch.read(group, slice(where.stop - where.start))
-            field = field if group.n_states else field.astype(np.float64)
-            statistics = group.statistics(values[group.name])
-            gains = np.einsum("ijk,ijk->ij", field, statistics) - group.log_normaliser(field)
-            totals[where] += (np.nansum if rows.has_missing else np.sum)(gains, axis=1)
+        for part in slices(where.stop - where.start, _CHUNK // rows.layout.n_features):
+            values = rows.take(chosen[where][part])
+            for group in rows.visible:
+                field = batch.read(group, part)
+                field = field if group.n_states else field.astype(np.float64)
+                statistics = group.statistics(values[group.name])
+                gains = np.einsum("ijk,ijk->ij", field, statistics) - group.log_normaliser(field)
+                totals[where][part] += (np.nansum if rows.has_missing else np.sum)(gains, axis=1)
     return totals

@@ -126,7 +126,8 @@ class Redraw:
 
     def _is_locked(self, chains: Array) -> bool:
         chains = chains[:: max(len(chains) // self._n_watched, 1)]
-        self._looks.append(now := (chains[:, self._watched] - self._centre) / self._spread)
+        now = ((chains[:, self._watched] - self._centre) / self._spread).astype(np.float32)
+        self._looks.append(now)
         if len(self._looks) < _N_LOOKS:
             return False
 

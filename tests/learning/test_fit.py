@@ -180,7 +180,7 @@ def test_a_diverging_run_stops_and_keeps_the_last_good_model(kind, size):
         ({"data": None}, "no evidence"),
         ({"model": em.Model(em.Binary("v", 20, bias=em.Fixed(0)))}, "nothing to learn"),
         (
-            {"model": em.Model(em.Gaussian("x", 1)), "data": [[1e6], [1e6 + 9]]},
+            {"model": em.Model(em.Gaussian("x", 1)), "data": [[1e6], [1e6 + 9]], "epochs": 1},
             "subtract their mean",
         ),
     ],
