@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from energymodels.io.atomic import replacing
+from energymodels.io.probes import agree, probe, probed_parts
 from energymodels.model.directed import Directed
 from energymodels.model.evidence import as_shown
 from energymodels.model.model import Model, check_model, check_size
@@ -80,9 +81,25 @@ def save(
                 np.save(member, array, allow_pickle=False)
 
 
-def load(path: str | os.PathLike[str]) -> Model:
-    """Read a model that `save` wrote. Any other file raises `ModelFileError`."""
-    return _read(path, _build)
+def load(path: str | os.PathLike[str], *, allow_edits: bool = False) -> Model:
+    """Read a model that `save` wrote. Any other file raises `ModelFileError`.
+
+    So does one whose own kinds of term or unit now give other energies, unless `allow_edits`.
+    """
+
+    def build(header: Mapping[str, Any], fetch: Callable[[int], Array]) -> Model:
+        model = _build(header, fetch)
+        parts = model.parts
+        for position, number in () if allow_edits else header.get("probes", ()):
+            if not agree(probe(model, parts[position]), fetch(number)):
+                raise ModelFileError(
+                    f"was saved with another definition of {parts[position].kind!r}, which gave "
+                    "other energies; restore that, or pass allow_edits=True to em.load to keep "
+                    "the parameters and use the new one"
+                )
+        return model
+
+    return _read(path, build)
 
 
 def read_notes(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -142,7 +159,8 @@ def _as_path(path: Any) -> str:
 
 
 def _describe(model: Model, store: Callable[[Array], int]) -> dict[str, Any]:
-    named = {param.name for part in model.parts for param in part.params.values()}
+    parts = model.parts
+    named = {param.name for part in parts for param in part.params.values()}
     return {
         "format": _FORMAT,
         "version": VERSION,
@@ -182,6 +200,7 @@ def _describe(model: Model, store: Callable[[Array], int]) -> dict[str, Any]:
         if isinstance(model, Directed)
         else None,
         "evidence": {name: store(x) for name, x in model.encoded_evidence.items()},
+        "probes": [[i, store(probe(model, parts[i]))] for i in probed_parts(model)],
     }
 
 

@@ -258,3 +258,37 @@ def test_a_subclass_is_not_saved_as_its_parent(tmp_path):
 
     with pytest.raises(TypeError, match="its kind 'product' belongs to Product"):
         em.save(em.Model(Doubled(em.Spin("s", 2))), tmp_path / "m.em")
+
+
+def spring(a, b, *, k):
+    return k * (a - b) ** 2
+
+
+def fits(total, *, most):
+    return total <= most
+
+
+@pytest.mark.parametrize(
+    ("function", "edited", "is_harmless"),
+    [
+        (spring, lambda a, b, *, k: k * a * a - 2 * k * a * b + k * b * b, True),
+        (spring, lambda a, b, *, k: k * (a - b) ** 2 / 2, False),
+        (spring, lambda a, b, *, k: min(k * (a - b) ** 2, 9.0), False),
+        (fits, lambda total, *, most: total - most, True),
+        (fits, lambda total, *, most: total < most, False),
+    ],
+)
+def test_a_function_edited_since_saving_must_give_the_same_energies(
+    path, monkeypatch, function, edited, is_harmless
+):
+    declare = em.term if function is spring else em.constraint
+    old, new = (declare(f, name="edited", register=False) for f in (function, edited))
+    x, b = em.Gaussian("x", 9), em.Binary("b", (3, 20))
+    model = em.Model(old(x[1:], x[:-1], k=0.3) if function is spring else old(em.Sum(b), most=2))
+    monkeypatch.setattr(model_file, "TERMS", {"edited": old})
+    em.save(model, path)
+    model_file.TERMS["edited"] = new
+    if not is_harmless:
+        with pytest.raises(em.ModelFileError, match="another definition of 'edited'"):
+            em.load(path)
+    assert em.load(path, allow_edits=not is_harmless).terms[0].formula is new
