@@ -8,7 +8,7 @@ from energymodels.registry import SAMPLERS
 
 __all__ = ["describe"]
 
-_PACKAGES = {name: name for name in ("distributed", "matplotlib", "pyarrow")}
+_PACKAGES = {name: name for name in ("distributed", "matplotlib")}
 _PACKAGES |= {"sklearn": "scikit-learn", "Bio": "biopython"}
 # The library's advice is in Python, and a command takes it as options.
 _AS_OPTIONS = {

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 import energymodels
-from energymodels.io.data.column import Column
+from energymodels.io.data.column import CellError, Column
 from energymodels.io.data.form import Form
-from energymodels.io.data.kinds import CellError
 from energymodels.io.data.labels import name_key
-from energymodels.io.data.matching import column_names, decoded, encode, finder
+from energymodels.io.data.matching import column_names, encode, finder
 from energymodels.io.data.numerals import Style, fits
+from energymodels.io.data.texts import Texts
 from energymodels.model.model import Model
+from energymodels.model.states import decoded
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.checks import unknown_name
 from energymodels.registry import SAMPLERS
@@ -100,20 +101,20 @@ def given_of(options: argparse.Namespace, model: Model, form: Form) -> dict[str,
         cells = text.split(",") if len(x) > 1 else [text]
         if len(cells) not in (1, len(x)):
             raise ValueError(f"--given {name} has {len(cells)} values; expected {len(x)}, or one")
-        mark = _mark_of(text, form.styles.get(column, Style()))
-        x[:] = _numbers(f"--given {setting}", cells, group, mark)
+        x[:] = _numbers(f"--given {setting}", cells, group, form.styles.get(column))
     return {group.name: decoded(group, x) for group, x in given.items()}
 
 
-def _mark_of(text: str, style: Style) -> str:
-    """The training column's decimal mark, if the text is written as that column was."""
+def _numbers(option: str, cells: list[str], group: Group, trained: Style | None) -> Array:
+    """Cells are read with the training column's decimal mark, if they are written as it was."""
+    style, text = trained or Style(), ",".join(cells)
     is_alike = fits(text, style.mark) and ("." not in text or style.thousands == ".")
-    return style.mark if is_alike else "."
-
-
-def _numbers(option: str, cells: list[str], group: Group, mark: str) -> Array:
+    mark = style.mark if is_alike else "."
+    column = Column.from_text("", Texts(cells), np.arange(len(cells)), mark, None)
+    if conflict := trained and column.conflict_with(trained):
+        raise ValueError(f"{option} {conflict}")
     try:
-        x, unknown = encode(Column.from_text("", cells, np.arange(len(cells)), mark, None), group)
+        x, unknown = encode(column, group)
     except CellError as error:
         raise ValueError(f"{option} holds {cells[error.args[0][0]]!r}, {error.args[1]}") from None
     if len(unknown):

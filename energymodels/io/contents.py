@@ -24,15 +24,16 @@ class FormatError(ValueError):
 
 
 class Text(NamedTuple):
-    """A file's text, with the encoding and the byte-order mark that give its bytes back."""
+    """A file's text as UTF-8, with the encoding and byte-order mark that give its bytes back."""
 
-    text: str
+    data: bytes
     encoding: str = "utf-8"
-    mark: str = ""
+    is_marked: bool = False
 
     def encoded(self) -> bytes:
+        data = codecs.BOM_UTF8 * self.is_marked + self.data
         try:
-            return (self.mark + self.text).encode(self.encoding)
+            return data if self.encoding == "utf-8" else data.decode().encode(self.encoding)
         except UnicodeEncodeError as error:
             raise FormatError(
                 f"{error.object[error.start]!r} cannot be written in the file's encoding, "
@@ -50,7 +51,8 @@ def read_bytes(path: PathLike, most_bytes: int = MOST_BYTES) -> bytes:
     try:
         with gzip.open(path) if _is_packed(path) else open(path, "rb") as file:
             claimed = os.fstat(file.fileno()).st_size
-            while max(claimed, n_bytes) <= most_bytes and (piece := file.read(_PIECE)):
+            size = max(claimed, _PIECE)
+            while max(claimed, n_bytes) <= most_bytes and (piece := file.read(size)):
                 pieces.append(piece)
                 n_bytes += len(piece)
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
@@ -67,17 +69,17 @@ def read_text(path: PathLike, encoding: str | None = None, most_bytes: int = MOS
         encoding = codecs.lookup(encoding or _encoding_of(raw)).name.removesuffix("-sig")
         if encoding == "utf-16":  # Named with its byte order, it leaves the mark in the text.
             encoding += "-be" if raw.startswith(codecs.BOM_UTF16_BE) else "-le"
-        text = raw.decode(encoding)
+        data = raw if encoding == "utf-8" and raw.isascii() else raw.decode(encoding).encode()
     except LookupError:
         raise ValueError(f"encoding is {encoding!r}; expected one such as 'cp1251'") from None
     except UnicodeError:
-        text = "\0\0"
-    if "\0\0" in text[:1000]:
+        data = b"\0\0"
+    if b"\0\0" in data[:1000]:
         raise FormatError(
             f"{path} is not {encoding} text; save it as UTF-8, or unpack it if it is compressed"
         )
     assert encoding is not None
-    return Text(text.removeprefix("\ufeff"), encoding, "\ufeff" * text.startswith("\ufeff"))
+    return Text(data.removeprefix(codecs.BOM_UTF8), encoding, data.startswith(codecs.BOM_UTF8))
 
 
 @contextlib.contextmanager

@@ -21,7 +21,7 @@ class Words:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = os.fspath(path)
-        text = read_text(path, most_bytes=_MOST_BYTES).text
+        text = read_text(path, most_bytes=_MOST_BYTES).data.decode()
         self._text = re.sub("#.*", "", re.sub("\r\n?", "\n", text))
         self.words = self._text.split()
         # How many words have been read.

@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from energymodels.model.states import decoded
 from energymodels.numerics.arrays import Array, frozen
 from energymodels.units import Group
 from energymodels.units.input import Input
@@ -54,11 +55,7 @@ def merged(argument: str, old: Evidence, new: Evidence, groups: Mapping[str, Gro
 
 def as_shown(group: Group, x: Array) -> Array:
     """Evidence as users write it, in the group's shape."""
-    if group.has_state_labels:
-        shown, known = x.astype(object), ~np.isnan(x)
-        shown[known] = group.decode(x[known])
-        x = shown
-    return x.reshape(group.shape)
+    return decoded(group, x, np.nan).reshape(group.shape)
 
 
 def check_inputs(argument: str, values: Mapping[str, Array], inputs: Mapping[str, Group]) -> None:

@@ -12,7 +12,7 @@ from energymodels.numerics.arrays import Array, Shape
 from energymodels.numerics.checks import as_unmasked, by_label, listing, unknown_name
 from energymodels.units import Group
 
-__all__ = ["find_labels", "read_state"]
+__all__ = ["decoded", "find_labels", "read_state"]
 
 
 def read_state(
@@ -63,6 +63,14 @@ def read_state(
                 )
     n_rows = math.prod(leading)
     return {name: x.reshape(n_rows, x.shape[-1]) for name, x in values.items()}, leading
+
+
+def decoded(group: Group, x: Array, gap: Any = None) -> Array:
+    """A group's numbers as users write them. Among labels, NaN becomes `gap`."""
+    if not group.has_state_labels:
+        return np.ascontiguousarray(x)
+    labels = np.fromiter([*group.options()["states"], gap], object)
+    return np.asarray(labels[np.where(np.isnan(x), -1, x).astype(np.intp, order="C")])
 
 
 def find_labels(groups: Mapping[str, Group]) -> dict[Any, tuple[Group, int]]:

@@ -160,6 +160,15 @@ def test_a_marker_of_missing_values_and_a_unit_are_remembered(command):
     assert "is in lb, and the model's is in kg" in command("score", "m.em", "b.csv", code=1)[1]
 
 
+def test_fractions_do_not_pass_for_the_training_table_s_percentages(command):
+    Path("a.csv").write_text("x\n0\n" + "".join(f"{x + 0.5}%\n" for x in range(30)))
+    command("fit", "a.csv", "--hidden", 0, "--epochs", 1, "-o", "m.em")
+    Path("b.csv").write_text("x\n0.41\n")
+    for line in ("score m.em b.csv", "sample m.em --given x=0.41"):
+        assert "is in plain numbers, and the model's is in %" in command(*line.split(), code=1)[1]
+    assert command("sample", "m.em", "-n", 1, "--given", "x=41%")[0] == "x\n41.0%\n"
+
+
 def test_unnamed_columns_cannot_shift(command):
     Path("a.csv").write_text("0,1\n1,1\n")
     command("fit", "a.csv", "--hidden", 0, "--epochs", 1, "-o", "m.em")
@@ -254,11 +263,11 @@ def test_a_failure_while_writing_leaves_the_old_file(command, monkeypatch, error
 def test_a_plain_install_is_enough_and_a_closed_pipe_is_quiet(tmp_path):
     script = """
 import sys
-sys.modules.update(dict.fromkeys(["pandas", "polars", "pyarrow", "Bio", "matplotlib", "sklearn"]))
+sys.modules.update(dict.fromkeys(["pandas", "polars", "Bio", "matplotlib", "sklearn"]))
 from energymodels.cli import main
 assert not main("fit birds.csv -o m.em --epochs 1".split())
 assert not main("complete m.em birds.csv -o filled.csv".split())
-assert main("sample m.em -o a.parquet".split()) == 1
+assert main("plot m.em -o a.png".split()) == 1
 sys.exit(main("sample m.em -n 50000".split()))
 """
     environment = os.environ | {"PYTHONPATH": str(Path(em.__file__).parent.parent), "LC_ALL": "C"}
@@ -268,7 +277,7 @@ sys.exit(main("sample m.em -n 50000".split()))
     ) as run:
         assert any(b"'=Art" in line for line in run.stdout)
         run.stdout.close()
-        assert run.stderr.read().endswith(b"sample needs a library: pip install pyarrow\n")
+        assert run.stderr.read().endswith(b"plot needs a library: pip install matplotlib\n")
     assert run.returncode == 141
 
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Hashable, Mapping
 from typing import IO, Any
 
 import numpy as np
+from Bio.SeqIO.FastaIO import SimpleFastaParser
 
 from energymodels.io.contents import PathLike, read_text
 from energymodels.io.data.form import Form
@@ -24,11 +25,9 @@ class Alignment(Source):
     """A gap, "-" or ".", is a state. "X" and "?" are missing, as is "N" among nucleotides."""
 
     def __init__(self, path: PathLike, options: Options) -> None:
-        from Bio.SeqIO.FastaIO import SimpleFastaParser
-
         super().__init__(str(path))
         self._file = read_text(path, options.encoding)
-        records = list(SimpleFastaParser(io.StringIO(self._file.text, newline=None)))
+        records = list(SimpleFastaParser(io.StringIO(self._file.data.decode(), newline=None)))
         sequences = ["".join(text.split()).upper().replace(".", "-") for _, text in records]
         if not any(sequences):
             raise self.error("there are no sequences; each follows a line that starts with '>'")
@@ -78,8 +77,8 @@ class Alignment(Source):
 
         # Titles, and whatever comes before the first, are matched whole so that they are kept.
         kept = r"(?P<kept>(?:\A|(?<=[\r\n]))>[^\r\n]*|\A(?s:.*?)[\r\n](?=>))"
-        text = re.sub(f"{kept}|(?i:[{''.join(marks)}])", fill, self._file.text)
-        file.write(self._file._replace(text=text).encoded())
+        text = re.sub(f"{kept}|(?i:[{''.join(marks)}])", fill, self._file.data.decode())
+        file.write(self._file._replace(data=text.encode()).encoded())
         return len(new)
 
     def _group(self, model: Model) -> Group:

@@ -12,10 +12,10 @@ from scipy import sparse
 from energymodels.io.contents import FormatError, PathLike, read_bytes
 from energymodels.io.data.form import Form
 from energymodels.io.data.kinds import MOST_STATES, options_for
-from energymodels.io.data.matching import decoded
 from energymodels.io.data.source import Kinds, Source, visible_groups
 from energymodels.model.data import Rows
 from energymodels.model.model import Model
+from energymodels.model.states import decoded
 from energymodels.numerics.arrays import Array, slices
 from energymodels.numerics.checks import listing, unknown_name
 from energymodels.registry import UNITS

@@ -7,12 +7,13 @@ import numpy as np
 
 from energymodels.io.contents import PathLike, Text, suffix_of
 from energymodels.io.data.arrays import write_npz
+from energymodels.io.data.delimited import needs_quotes, quoted
 from energymodels.io.data.form import Form
 from energymodels.io.data.formats import format_of
 from energymodels.io.data.labels import as_text, guarded
 from energymodels.io.data.matching import column_names
 from energymodels.io.data.numerals import Style
-from energymodels.io.data.spelling import needs_quotes, quoted, spell
+from energymodels.io.data.spelling import spell
 from energymodels.numerics.arrays import Array, slices
 from energymodels.units import Group
 
@@ -97,7 +98,7 @@ def _write_text(file: IO[bytes], columns: list[_Column], form: Form, suffix: str
     if suffix == ".tsv" or (suffix == ".csv" and delimiter not in ",;"):
         delimiter = "\t" if suffix == ".tsv" else ","
     names = delimiter.join(quoted(guarded(as_text(c.name)), delimiter) for c in columns) + "\n"
-    file.write(Text("" if form.n_unnamed else names, mark="\ufeff" * form.marked).encoded())
+    file.write(Text(b"" if form.n_unnamed else names.encode(), is_marked=form.marked).encoded())
     for rows in slices(len(columns[0].x), _CHUNK // len(columns)):
         cells = []
         for _, group, x, style in columns:

@@ -10,12 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from energymodels.io.contents import FormatError, suffix_of
-from energymodels.io.data.alignment import Alignment
 from energymodels.io.data.architecture import connect
 from energymodels.io.data.arrays import Arrays, read_idx, read_npy, read_npz
 from energymodels.io.data.column import Column
-from energymodels.io.data.parquet import Parquet
-from energymodels.io.data.sheet import Sheet
 from energymodels.io.data.source import Kinds, Options, Source
 from energymodels.io.data.table import Table
 from energymodels.model.model import Model
@@ -70,12 +67,19 @@ def open_data(source: Any, options: Options) -> Source:
 
 
 def _open_file(name: str, options: Options) -> Source:
+    """Each reader loads on first use, with its library."""
     match format_of(name):
         case "text":
+            from energymodels.io.data.sheet import Sheet
+
             return Sheet(name, options)
         case "Parquet":
+            from energymodels.io.data.parquet import Parquet
+
             return Parquet(name)
         case "FASTA":
+            from energymodels.io.data.alignment import Alignment
+
             return Alignment(name, options)
         case "npy":
             return Arrays(name, {"": read_npy(name)})

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from energymodels.io.data.column import Column
+from energymodels.io.data.column import CellError, Column
 from energymodels.io.data.labels import as_text
 from energymodels.io.data.numerals import is_number
 from energymodels.numerics.arrays import Array
@@ -15,7 +15,6 @@ from energymodels.registry import UNITS
 from energymodels.units import Group
 
 __all__ = [
-    "CellError",
     "Choice",
     "choose",
     "gather",
@@ -38,11 +37,9 @@ _DATE = re.compile(
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?[ -][^\W\d]{3,9}\.?[ -]\d{2,4}"
     r"|[^\W\d]{3,9}\.? \d\d?, \d{4}"
 )
+# A whole cell with a leading zero, between separators.
+_CODE = re.compile(r"\0\s*0\d+\s*\0")
 _PLURALS = {"gaussian": "numbers", "binary": "bits", "categorical": "categories"}
-
-
-class CellError(Exception):
-    """Its arguments are the codes of some of a column's cells, and what is wrong with them."""
 
 
 class Choice(NamedTuple):
@@ -66,11 +63,12 @@ def choose(column: Column, kind: str | None = None) -> Choice:
         return _left_out("empty")
     if column.name == "":
         return _left_out("no name")
-    if column.is_written and any(re.fullmatch(r"\s*0\d+\s*", cell) for cell in column.cells[:999]):
-        return _for_words(column)  # Numbers with leading zeros are codes.
+    if column.is_written and _CODE.search("\0".join(["", *column.cells[:999], ""])):
+        return _for_words(column)
+    column.check_percentages()
     if not len(column.words):
         return _for_numbers(column)
-    n_words, has_decimals = column.counts[column.words].sum(), (column.levels % 1).any()
+    n_words, has_decimals = column.counts[column.words].sum(), column.has_decimals
     is_mostly_numbers = n_words <= max(column.n_known / 10, 1)
     are_quantities = len(column.levels) > 2 * _FEW_VALUES or has_decimals
     if is_mostly_numbers and are_quantities and not _is_identifier(column):
@@ -170,8 +168,9 @@ def _for_numbers(column: Column) -> Choice:
         return _left_out("identifiers")
     if np.abs(levels).max() > 1e15:
         return _left_out("numbers beyond 1e15; rescale them")
-    values = column.numbers[column.codes]
-    if abs(np.nanmean(values)) > _MOST_OFFSET * np.nanstd(values):
+    values = np.where(column.missing, 0, column.numbers)
+    mean = values @ column.counts / column.n_known
+    if mean**2 > _MOST_OFFSET**2 * (values - mean) ** 2 @ column.counts / column.n_known:
         return _left_out("it varies too little for its size; subtract a round number from it")
     return Choice("gaussian")
 
@@ -183,7 +182,7 @@ def _is_dates(levels: Array) -> bool:
 
 def _is_identifier(column: Column) -> bool:
     """Whole numbers that are named as identifiers, or that count the rows."""
-    if (column.levels % 1).any():
+    if column.has_decimals:
         return False
     steps = np.diff(column.numbers[column.codes])
     counts_rows = len(steps) >= _FEW_VALUES and (steps == 1).mean() > 0.9

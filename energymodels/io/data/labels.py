@@ -12,6 +12,7 @@ __all__ = [
     "folded",
     "guarded",
     "is_formula",
+    "is_gap",
     "keys_of",
     "name_key",
     "tidied",
@@ -35,6 +36,11 @@ _SIGNED_NUMBER = re.compile(r"[-+]\d+(?:[.,]\d+)?")
 
 def as_text(label: Hashable) -> str:
     return str(int(label)) if isinstance(label, float) and label.is_integer() else str(label)
+
+
+def is_gap(cell: str) -> bool:
+    """Whether a cell among numbers would be missing."""
+    return not (cell := cell.strip()) or cell in MISSING or cell.casefold() in NO_NUMBER
 
 
 def tidied(cell: str) -> str:

@@ -6,13 +6,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from energymodels.io.data.column import Column
-from energymodels.io.data.kinds import CellError
+from energymodels.io.data.column import CellError, Column
 from energymodels.io.data.labels import TRUTH, as_text, folded, name_key, tidied
 from energymodels.numerics.arrays import Array
 from energymodels.units import Group
 
-__all__ = ["column_names", "decoded", "encode", "finder", "states_of"]
+__all__ = ["column_names", "encode", "finder", "states_of"]
 
 Item = TypeVar("Item", bound=Hashable)
 
@@ -61,15 +60,6 @@ def encode(column: Column, group: Group) -> tuple[Array, Array]:
     return x, np.flatnonzero(np.isnan(x) & ~column.missing)
 
 
-def decoded(group: Group, x: Array) -> Array:
-    """A group's numbers as users write them, with gaps where they are NaN."""
-    if not group.has_state_labels:
-        return np.ascontiguousarray(x)
-    labels = group.decode(np.nan_to_num(x)).astype(object)
-    labels[np.isnan(x)] = None
-    return labels
-
-
 def _key(are_truths: bool) -> Callable[[Hashable], Hashable]:
     def key(label: Hashable) -> Hashable:
         text = folded(as_text(label))
@@ -79,6 +69,7 @@ def _key(are_truths: bool) -> Callable[[Hashable], Hashable]:
 
 
 def _as_numbers(column: Column, group: Group) -> Array:
+    column.check_percentages()
     x = column.numbers.copy()
     for code in column.words:
         truth = TRUTH.get(folded(tidied(as_text(column.cells[code]))))

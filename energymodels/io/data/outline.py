@@ -1,71 +1,51 @@
-"""Where the table is in delimited text: its delimiter, its header, and the rows around it."""
+"""Where a table starts in delimited text: its delimiter, its header, and the rows above it."""
 
-import csv
-import itertools
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
-from energymodels.io.data.labels import MISSING, NO_NUMBER
-from energymodels.io.data.numerals import is_number, read_numbers
+from energymodels.io.data.delimited import Delimited, Record, RowError, records
+from energymodels.io.data.labels import MISSING, is_gap
+from energymodels.io.data.numerals import is_number, number_in
 
-__all__ = [
-    "Record",
-    "find_delimiter",
-    "find_start",
-    "is_comment",
-    "is_footer",
-    "is_units_row",
-    "n_filled",
-    "records",
-]
+__all__ = ["find_delimiter", "find_start", "first_rows", "is_comment", "is_units_row", "n_filled"]
 
 # In order of preference: a comma may be a decimal mark, and the others are rarely anything else.
 _DELIMITERS = "\t;|,"
-N_SAMPLED = 200
 _MOST_ABOVE = 100
+# The rows that a table is judged by. Long ones stop sooner, once they outnumber any titles.
+_MOST_ROWS, _LONG, _ENOUGH_LONG = 200, 1000, 20
 # Wide tables are judged by their first columns.
 _MOST_COLUMNS = 50
-_TOTAL = re.compile(r"\s*(?:(?:grand )?totals?|sum|summe|gesamt):?\s*", re.IGNORECASE)
 
 
-class Record(NamedTuple):
-    """A row's cells, and the lines from `start` up to `stop` that hold it."""
-
-    start: int
-    stop: int
-    cells: list[str]
-
-
-def records(lines: Iterable[str], delimiter: str, strict: bool = True) -> Iterator[Record]:
-    """The rows that are not blank. A `csv.Error` gains the number of the line it starts on."""
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
-    start = 0
-    try:
-        for cells in reader:
-            if any(map(str.strip, cells)):
-                yield Record(start, reader.line_num, cells)
-            start = reader.line_num
-    except csv.Error as error:
-        raise csv.Error(str(error), start + 1) from None
+def first_rows(text: Delimited, delimiter: str, strict: bool = True) -> list[Record]:
+    """Enough rows that are not blank to judge a table by."""
+    sample, n_long = [], 0
+    for row in records(text.lines(), delimiter, strict=strict):
+        if not row.is_blank:
+            sample.append(row)
+            n_long += text.n_bytes(row) > _LONG
+        if len(sample) == _MOST_ROWS or n_long >= max(_ENOUGH_LONG, 0.75 * len(sample)):
+            break
+    return sample
 
 
-def find_delimiter(lines: Sequence[str]) -> str:
+def find_delimiter(text: Delimited) -> str:
     """The delimiter that gives the most rows one width. `csv.Sniffer` is misled by titles."""
     scores: dict[str, int] = {}
     for delimiter in _DELIMITERS + " ":
         try:
-            rows = itertools.islice(records(lines, delimiter, strict=False), N_SAMPLED)
+            rows = first_rows(text, delimiter, strict=False)
             sample = [row.cells for row in rows if not is_comment(row.cells)]
-        except csv.Error:
+        except RowError:
             continue
         widths = Counter(len(cells) for cells in sample if len(cells) > 1)
         if delimiter == " ":  # Spaces part only numbers, as `numpy.savetxt` writes them.
             cells = (cell for row in sample[1:] for cell in row[:_MOST_COLUMNS])
-            if any(scores.values()) or not all(is_number(c) or _is_gap(c) for c in cells):
+            if any(scores.values()) or not all(is_number(c) or is_gap(c) for c in cells):
                 continue
         count = max(widths.values(), default=0)
         scores[delimiter] = count if 2 * widths.total() > len(sample) else 0
@@ -100,22 +80,12 @@ def is_units_row(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
         return False
     if re.fullmatch(r"[-\s]+", "".join(row)):  # No units at all, or a rule under the names.
         return True
-    words = [i for i, cell in enumerate(row[:_MOST_COLUMNS]) if not _is_gap(cell)]
+    words = [i for i, cell in enumerate(row[:_MOST_COLUMNS]) if not is_gap(cell)]
     known = (
-        [other[i] for other in below if i < len(other) and not _is_gap(other[i])] for i in words
+        [other[i] for other in below if i < len(other) and not is_gap(other[i])] for i in words
     )
     n_units = sum(bool(cells) and all(map(is_number, cells[:-1] or cells)) for cells in known)
     return n_units >= min(2, max(len(words), 1))
-
-
-def is_footer(row: Sequence[str], is_apart: bool) -> bool:
-    """Whether a row, if it is at the end, is a row of totals or a footnote."""
-    if _TOTAL.fullmatch(row[0] or "".join(row[:2])):
-        return all(is_number(cell) or _is_gap(cell) for cell in row[1 + (not row[0]) :])
-    if not (len(row) == 1 or is_apart):
-        return False
-    # One word alone may be all that is left of a truncated row.
-    return not n_filled(row[1:]) and len(row[0].split()) > 1 and not is_number(row[0])
 
 
 def is_comment(row: Sequence[str]) -> bool:
@@ -131,17 +101,13 @@ def _n_named(row: Sequence[str]) -> int:
     return 1 + n_filled(row[1:])
 
 
-def _is_gap(cell: str) -> bool:
-    return not (cell := cell.strip()) or cell in MISSING or cell.casefold() in NO_NUMBER
-
-
 def _is_names(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     """Whether more of a row's cells look like names than like the values below them."""
     if row not in below and _is_series(row, below):
         return True
     others, votes = [other for other in below if other != row], 0
     for index, cell in enumerate(row[:_MOST_COLUMNS]):
-        if _is_gap(cell):
+        if is_gap(cell):
             continue
         recurs = any(other[index] == cell for other in others if index < len(other))
         if recurs or (is_number(cell) and not cell.strip().isdigit()):
@@ -155,7 +121,7 @@ def _is_series(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     """Whether a row counts evenly, as years, wavelengths and pandas' default names do."""
 
     def counts(cells: Sequence[str]) -> bool:
-        steps = np.diff(read_numbers(cells[not is_number(cells[0]) :], ".")[0])
+        steps = np.diff([number_in(c, ".") for c in cells[not is_number(cells[0]) : _MOST_COLUMNS]])
         return len(steps) > 1 and steps[0] != 0 and np.allclose(steps, steps[0], atol=0)
 
     if not counts(row) or (below and counts(below[0])):

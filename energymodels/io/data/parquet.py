@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import IO, Any
 
+import pyarrow
+from pyarrow import parquet, types
+
 from energymodels.io.contents import FormatError, PathLike
 from energymodels.io.data.column import Column
 from energymodels.io.data.labels import as_text
@@ -16,9 +19,6 @@ _MOST_CELLS = 2**30
 
 class Parquet(Table):
     def __init__(self, path: PathLike) -> None:
-        import pyarrow
-        from pyarrow import parquet
-
         with open(path, "rb") as file:
             try:
                 reader = parquet.ParquetFile(file, page_checksum_verification=True)
@@ -35,9 +35,6 @@ class Parquet(Table):
         super().__init__(str(path), columns)
 
     def write_filled(self, file: IO[bytes], gaps: Sequence[Gaps]) -> None:
-        import pyarrow
-        from pyarrow import parquet
-
         table = self._table
         for (group, _, name, position), rows, x, style in gaps:
             new = group.decode(x if group.n_states else style.rounded(x)).tolist()
@@ -47,7 +44,7 @@ class Parquet(Table):
             field, values = table.field(position), table.column(position).to_pylist()
             for row, value in zip(rows.tolist(), new, strict=True):
                 values[row] = _as_type(value, field.type)
-            if pyarrow.types.is_null(field.type):
+            if types.is_null(field.type):
                 field = field.with_type(pyarrow.array(values).type)
             try:
                 table = table.set_column(position, field, pyarrow.array(values, field.type))
@@ -58,15 +55,11 @@ class Parquet(Table):
 
 def _plain(values: Any) -> Any:
     """Numbers as an array, and anything else as a list, so that no null becomes a value."""
-    from pyarrow import types
-
     is_number = types.is_integer(values.type) or types.is_floating(values.type)
     return values.to_numpy() if is_number else values.to_pylist()
 
 
 def _as_type(value: Any, kind: Any) -> Any:
-    from pyarrow import types
-
     if types.is_boolean(kind):
         return bool(value)
     if types.is_decimal(kind):

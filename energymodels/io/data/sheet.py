@@ -1,11 +1,9 @@
-"""Delimited text, read with the `csv` module and written back with only its gaps changed."""
+"""Delimited text as a table, written back with only its gaps changed."""
 
-import csv
 import itertools
 import re
-from array import array
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import IO
 
@@ -13,56 +11,50 @@ import numpy as np
 
 from energymodels.io.contents import FormatError, PathLike, read_text
 from energymodels.io.data import outline
-from energymodels.io.data.column import Column
+from energymodels.io.data.column import CellError, Column
+from energymodels.io.data.delimited import Body, Delimited, Record, RowError
+from energymodels.io.data.footer import find_footer
 from energymodels.io.data.form import Form
-from energymodels.io.data.kinds import CellError, Choice
-from energymodels.io.data.labels import MISSING, as_text, guarded, is_formula, tidied
+from energymodels.io.data.kinds import Choice
+from energymodels.io.data.labels import as_text, guarded, is_formula, tidied
 from energymodels.io.data.matching import encode
-from energymodels.io.data.numerals import MARKS, Style, fits, is_number
-from energymodels.io.data.outline import Record
+from energymodels.io.data.numerals import MARKS, Style, is_number, marks_of
 from energymodels.io.data.source import Options
-from energymodels.io.data.spelling import quoted, spell
+from energymodels.io.data.spelling import spell
 from energymodels.io.data.table import Gaps, Table
+from energymodels.io.data.texts import Texts
 from energymodels.model.model import Model
 from energymodels.numerics.checks import listing
 
 __all__ = ["Sheet"]
 
 _MOST_COLUMNS = 10**6
-# Cells coded at a time, and the most distinct cells that a column is searched for repeats of.
-_CHUNK, _MANY = 2**12, 2**14
 
 
 class Sheet(Table):
     def __init__(self, path: PathLike, options: Options) -> None:
         self.name, self._options = str(path), options
         self._file = read_text(path, options.encoding)
-        self._lines = re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", self._file.text)
-        self._file = self._file._replace(text="")
-        self._delimiter = options.delimiter or outline.find_delimiter(self._lines)
-        # The first line of each row of data, and the lines that hold something else.
-        self._starts, self._skipped = array("q"), list[int]()
+        self._text = Delimited(self._file.data)
+        self._delimiter = options.delimiter or outline.find_delimiter(self._text)
+        # The lines that hold something other than data.
+        self._skipped: list[int] = []
         try:
-            rows = self._read_header(outline.records(self._lines, self._delimiter))
-            cells, codes = _code(self._data_rows(rows), len(self._names))
-        except csv.Error as error:
-            cause, line = error.args
-            hint = "check its quotes, and double any that are part of a cell"
-            raise FormatError(f"{path}, line {line}: {cause}; {hint}") from None
+            body = self._read_body(self._read_header())
+        except RowError as error:
+            line, cause = error.args
+            raise FormatError(f"{path}, line {line + 1}: {cause}") from None
+        self._starts = body.starts
+        coded = [column.coded() for column in body.columns]
         # By position, a cell such as 1.234 whose mark only custom decided.
         self._guessed: dict[int, str] = {}
-        marks = self._decimal_marks(cells)
+        marks = self._decimal_marks([cells for cells, _ in coded])
         self._mark = options.decimal or MARKS[marks.count(",") > marks.count(".")]
-        columns = zip(self._names, cells, codes, marks, strict=True)
-        super().__init__(
-            self.name,
-            [
-                Column.from_text(
-                    name, texts, np.asarray(numbers), mark or self._mark, options.missing
-                )
-                for name, texts, numbers, mark in columns
-            ],
-        )
+        columns = [
+            Column.from_text(name, cells, codes, mark or self._mark, options.missing)
+            for name, (cells, codes), mark in zip(self._names, coded, marks, strict=True)
+        ]
+        super().__init__(self.name, columns)
         self._remark()
 
     def where(self, row: int) -> str:
@@ -73,7 +65,7 @@ class Sheet(Table):
             super().form(model),
             delimiter=self._delimiter,
             n_unnamed=0 if self._header else self._n_used,
-            marked=bool(self._file.mark) or self._file.encoding != "utf-8",
+            marked=self._file.is_marked or self._file.encoding != "utf-8",
             missing=None if self._options.missing is None else list(self._options.missing),
         )
 
@@ -95,20 +87,17 @@ class Sheet(Table):
             position = next(added) if gap.place.position is None else gap.place.position
             if gap.place.position is None and self._header:
                 changes[self._header.start][position] = guarded(as_text(gap.place.name))
-            for row, text in zip(gap.rows.tolist(), self._spell(gap), strict=True):
-                changes[self._starts[row]][position] = text
-        lines = list(self._lines)
-        for start, texts in changes.items():
-            self._splice(lines, start, texts)
-        file.write(self._file._replace(text="".join(lines)).encoded())
-        cells = (c.cells[code].strip() for c in self.columns for code in c.words)
+            for line, text in zip(self._starts[gap.rows].tolist(), self._spell(gap), strict=True):
+                changes[line][position] = text
+        file.write(self._file._replace(data=self._text.spliced(changes, self._delimiter)).encoded())
+        cells = (cell.strip() for c in self.columns for cell in c.cells.take(c.words))
         if formulas := [cell for cell in cells if cell.startswith("=") and is_formula(cell)]:
             self.remarks.append(f"copied formulas as they were, such as {formulas[0]!r:.60}")
 
     @property
     def _n_used(self) -> int:
         """A delimiter at the end of each row makes no column."""
-        return len(self.columns) - (self.columns[-1].cells == [""])
+        return len(self.columns) - (self.columns[-1].cells[:2] == [""])
 
     def _choose(self, column: Column, kind: str | None) -> Choice:
         choice = super()._choose(column, kind)
@@ -127,9 +116,9 @@ class Sheet(Table):
             )
         return choice
 
-    def _read_header(self, rows: Iterator[Record]) -> Iterator[Record]:
-        """Take the names from the top of the file, and give the rows below them."""
-        if not (sample := list(itertools.islice(rows, outline.N_SAMPLED))):
+    def _read_header(self) -> int:
+        """Take the names from the top of the file, and give the first line below them."""
+        if not (sample := outline.first_rows(self._text, self._delimiter)):
             raise self.error("the file is empty")
         start, has_header = outline.find_start(sample, self._options.header)
         self._skipped += [row.start for row in sample[:start]]
@@ -139,53 +128,62 @@ class Sheet(Table):
         self._header = first if has_header else None
         self._names: Sequence[Hashable] = range(len(first.cells))
         if not has_header:
-            return itertools.chain([first], below, rows)
+            return first.start
         self._names = [tidied(cell) for cell in first.cells]
         if below and outline.is_units_row(below[0].cells, [row.cells for row in below[1:]]):
-            self._skipped.append(below.pop(0).start)
-        return itertools.chain(below, rows)
+            self._skipped.append(below[0].start)
+            return below[0].stop
+        return first.stop
 
-    def _data_rows(self, rows: Iterable[Record]) -> Iterator[list[str]]:
-        width, names = len(self._names), self._header and self._header.cells
-        names = None if names and all(map(is_number, filter(None, names))) else names
+    def _read_body(self, first: int) -> Body:
+        """The rows of data from a line on."""
+        text, delimiter, width = self._text, self._delimiter, len(self._names)
+        if first == text.n_lines:
+            raise self.error("there are no rows of data")
+        body, odd_lines = text.body(first, delimiter, width)
+        odd = {line: text.record(line, delimiter) for line in odd_lines.tolist()}
+        # pyarrow reads a last quote that was never closed.
+        text.record(int(max([*body.starts[-1:], *odd])), delimiter)
+        blank = [line for line, row in odd.items() if row.is_blank] + body.lines_of([""] * width)
+        others = [n for n, row in odd.items() if not row.is_blank and outline.is_comment(row.cells)]
+        if self._header and not all(map(is_number, filter(None, self._header.cells))):
+            others += body.lines_of(self._header.cells)
+        for line in blank + others:
+            odd.pop(line, None)
         # A delimiter at the end of the header makes a last column that rows need not have.
         least = max((i + 1 for i, name in enumerate(self._names) if name != ""), default=1)
-        # Rows that are data if more follows, and otherwise totals and footnotes.
-        doubtful: list[Record] = []
-        end = 0
-        for row in rows:
-            gap, cells, end = range(end or row.start, row.start), row.cells, row.stop
-            if follows_gap := bool(gap):  # Empty cells may be a spacer, or a row with no values.
-                self._skipped += [line for line in gap if self._delimiter in self._lines[line]]
-            if cells == names or (len(cells) != width and outline.is_comment(cells)):
-                self._skipped.append(row.start)
-            elif width > 1 and outline.is_footer(cells, follows_gap or bool(doubtful)):
-                doubtful.append(row)
-            else:
-                for start, _, cells in [*doubtful, row]:
-                    if len(cells) != width:
-                        cells = self._resized(start, cells, least)
-                    self._starts.append(start)
-                    yield cells
-                doubtful = []
-        self._skipped += [row.start for row in doubtful]
+        resized = {
+            line: (row.cells + [""] * width)[:width]
+            for line, row in odd.items()
+            if len(row.cells) >= least and not outline.n_filled(row.cells[width:])
+        }
+        body, odd = body.without(blank + others).with_rows(resized), odd.keys() - resized.keys()
+        if width > 1:
+            backwards = np.sort(np.concatenate([body.starts, np.fromiter(odd, int)]))[::-1]
+            footer = find_footer((text.record(int(line), delimiter) for line in backwards), body)
+            body, odd, others = body.without(footer), odd.difference(footer), others + footer
+        if odd:
+            raise self._misfit(text.record(min(odd), delimiter), least)
+        # Empty cells may be a spacer, or a row with no values.
+        end = body.starts.max(initial=0)
+        spacers = [n for n in blank if n < end and delimiter in next(text.lines(n))]
+        self._skipped += others + spacers
+        return body
 
-    def _resized(self, start: int, cells: list[str], least: int) -> list[str]:
-        width = len(self._names)
-        if len(cells) >= least and not outline.n_filled(cells[width:]):
-            return (cells + [""] * width)[:width]
+    def _misfit(self, row: Record, least: int) -> RowError:
         if self._header is None:
-            expected = f"the first row has {width}"
+            expected = f"the first row has {least}"
         else:
             expected = f"line {self._header.start + 1}, taken for the header, has {least}"
-        raise FormatError(
-            f"{self.name}, line {start + 1}: the row has {len(cells)} cells, but {expected}; "
-            f"give every row the same cells, and quote any that holds {self._delimiter!r}"
+        return RowError(
+            row.start,
+            f"the row has {len(row.cells)} cells, but {expected}; give every row the same cells, "
+            f"and quote any that holds {self._delimiter!r}",
         )
 
-    def _decimal_marks(self, columns: Sequence[list[str]]) -> list[str]:
+    def _decimal_marks(self, columns: Sequence[Texts]) -> list[str]:
         """Each column's mark, or "" if it has none. 1,234 is read as other columns suggest."""
-        found = [_marks_that_fit(cells) for cells in columns]
+        found = list(map(marks_of, columns))
         certain = {marks for marks, _ in found if len(marks) == 1}
         usual = self._options.decimal or ("".join(certain) if len(certain) == 1 else "")
         for position, (marks, example) in enumerate(found):
@@ -224,47 +222,3 @@ class Sheet(Table):
                 usual[x[code]] = guarded(cell) if np.isnan(column.numbers[code]) else cell
         texts = spell(group, gaps.values, style)
         return [usual.get(x, text) for x, text in zip(gaps.values.tolist(), texts, strict=True)]
-
-    def _splice(self, lines: list[str], start: int, texts: dict[int, str]) -> None:
-        """Change some cells of the row that starts on a line, and no other character."""
-        rest = (self._lines[number] for number in range(start, len(self._lines)))
-        stop = start + next(outline.records(rest, self._delimiter)).stop
-        row, delimiter = "".join(self._lines[start:stop]), re.escape(self._delimiter)
-        body = row.rstrip("\r\n")
-        cell = rf'( *)("(?:[^"]|"")*"|[^{delimiter}]*)(?:{delimiter}|\Z)'
-        fields = re.findall(cell, body + self._delimiter)[:-1]
-        fields += [("", "")] * (max(texts) + 1 - len(fields))
-        for position, text in texts.items():
-            spaces, old = fields[position]
-            fields[position] = (spaces, quoted(text, self._delimiter, old.startswith('"')))
-        lines[start:stop] = [""] * (stop - start)
-        lines[start] = self._delimiter.join(map("".join, fields)) + row[len(body) :]
-
-
-def _code(rows: Iterator[list[str]], width: int) -> tuple[list[list[str]], list["array[int]"]]:
-    """Each column's cells, and the position among them of each row's.
-
-    A column's cells are distinct until there are many, when looking for repeats stops paying.
-    """
-    later: list[list[str]] = [[] for _ in range(width)]
-    codes = [array("i") for _ in range(width)]
-    seen = [defaultdict[str, int](itertools.count().__next__) for _ in range(width)]
-    while chunk := list(itertools.islice(rows, max(_CHUNK // width, 64))):
-        for index, texts in enumerate(zip(*chunk, strict=True)):
-            if len(seen[index]) > _MANY:
-                later[index] += texts
-            else:
-                codes[index].extend(map(seen[index].__getitem__, texts))
-    for first, rest, numbers in zip(seen, later, codes, strict=True):
-        numbers.extend(range(len(first), len(first) + len(rest)))
-    return [[*first, *rest] for first, rest in zip(seen, later, strict=True)], codes
-
-
-def _marks_that_fit(cells: list[str]) -> tuple[str, str]:
-    """The decimal marks that make most of a column's marked cells numbers, and one such cell."""
-    marked = (cell for cell in cells if ("." in cell or "," in cell) and cell not in MISSING)
-    sample = list(itertools.islice(marked, 200))
-    counts = {mark: sum(fits(cell, mark) for cell in sample) for mark in MARKS}
-    if 2 * max(counts.values()) <= len(sample):
-        return "", ""
-    return "".join(mark for mark in MARKS if counts[mark] == max(counts.values())), sample[0]

@@ -1,6 +1,7 @@
 """What every kind of data file can do, and how to read one."""
 
 import abc
+import re
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from typing import IO, Any
@@ -29,9 +30,9 @@ class Options:
     missing: Collection[str] | None = None
 
     def __post_init__(self) -> None:
-        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
+        if self.delimiter is not None and not re.fullmatch(r"[\x01-\x09\x1c-!#-~]", self.delimiter):
             raise ValueError(
-                f"delimiter is {self.delimiter!r}; expected one character, such as ';'"
+                f"delimiter is {self.delimiter!r}; expected one ASCII character, such as ';'"
             )
         if self.decimal not in (None, *MARKS):
             raise ValueError(f"decimal is {self.decimal!r}; expected '.' or ','")

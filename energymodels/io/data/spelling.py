@@ -8,7 +8,7 @@ from energymodels.io.data.numerals import Style, decimals_of
 from energymodels.numerics.arrays import Array
 from energymodels.units import Group
 
-__all__ = ["needs_quotes", "quoted", "spell"]
+__all__ = ["spell"]
 
 
 def spell(group: Group, x: Array, style: Style) -> list[str]:
@@ -21,13 +21,5 @@ def spell(group: Group, x: Array, style: Style) -> list[str]:
         else guarded(as_text(state))
         for state in states_of(group)
     ]
-    return [texts[position] for position in np.searchsorted(group.levels, x).tolist()]
-
-
-def needs_quotes(text: str, delimiter: str) -> bool:
-    # A spreadsheet may split at a delimiter other than the file's.
-    return any(mark in text for mark in f'{delimiter};\t"\r\n')
-
-
-def quoted(text: str, delimiter: str, always: bool = False) -> str:
-    return '"' + text.replace('"', '""') + '"' if always or needs_quotes(text, delimiter) else text
+    cells: list[str] = np.array(texts, object)[group.positions(x)].tolist()
+    return cells

@@ -8,14 +8,15 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from energymodels.io.contents import FormatError
-from energymodels.io.data.column import Column
+from energymodels.io.data.column import CellError, Column
 from energymodels.io.data.form import Form
-from energymodels.io.data.kinds import CellError, Choice, choose, gather
+from energymodels.io.data.kinds import Choice, choose, gather
 from energymodels.io.data.labels import as_text, name_key
-from energymodels.io.data.matching import column_names, decoded, encode, finder
+from energymodels.io.data.matching import column_names, encode, finder
 from energymodels.io.data.numerals import Style
 from energymodels.io.data.source import Kinds, Source, visible_groups
 from energymodels.model.model import Model
+from energymodels.model.states import decoded
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.checks import listing, unknown_name
 from energymodels.units import Group
@@ -48,6 +49,7 @@ class Table(Source):
     def __init__(self, name: str, columns: Sequence[Column]) -> None:
         super().__init__(name)
         self.columns, self._find = columns, finder(column.name for column in columns)
+        self._places: dict[tuple[Model, bool], list[Place]] = {}
         lengths = {len(column.codes) for column in columns}
         if len(lengths) > 1:
             raise self.error(f"the columns have different lengths, {listing(sorted(lengths))}")
@@ -99,7 +101,7 @@ class Table(Source):
                         f"column {column.name!r} has labels that are new to the model, {labels}; "
                         "they tell it nothing about their rows"
                     )
-                x[group.name][unit] = by_cell[column.codes]
+                x[group.name][unit] = by_cell.astype(_floats(group)).take(column.codes)
         return {name: decoded(model.groups[name], values.T) for name, values in x.items()}
 
     def write_completed(
@@ -124,12 +126,17 @@ class Table(Source):
 
     def check_against(self, model: Model, form: Form) -> None:
         for _, _, name, position in self.places(model, True):
-            unit = "" if position is None else self.columns[position].notation.unit
-            if unit and (earlier := form.styles.get(name, Style()).unit) not in ("", unit):
-                raise self.error(f"column {name!r} is in {unit}, and the model's is in {earlier}")
+            is_known = position is not None and name in form.styles
+            if is_known and (conflict := self.columns[position].conflict_with(form.styles[name])):
+                raise self.error(f"column {name!r} {conflict}")
 
     def places(self, model: Model, may_lack: bool) -> list[Place]:
         """Columns match units by name; if units have no labels and no name matches, in order."""
+        if (key := (model, may_lack)) not in self._places:
+            self._places[key] = self._match(model, may_lack)
+        return self._places[key]
+
+    def _match(self, model: Model, may_lack: bool) -> list[Place]:
         groups = visible_groups(model)
         places = [
             Place(
@@ -160,6 +167,8 @@ class Table(Source):
     def _check_absent(
         self, model: Model, places: list[Place], absent: list[Place], may_lack: bool
     ) -> None:
+        if not absent:
+            return
         used = {place.position for place in places}
         others = {name_key(c.name): c.name for i, c in enumerate(self.columns) if i not in used}
         for place in absent[:100]:

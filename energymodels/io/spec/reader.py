@@ -46,7 +46,7 @@ _ARRAY_KEYS = {"value", "file", "shape", "edges"}
 
 
 def read(path: PathLike) -> Model:
-    text = read_text(path, most_bytes=_MOST_BYTES).text
+    text = read_text(path, most_bytes=_MOST_BYTES).data.decode()
     try:
         spec = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
     except (ValueError, RecursionError) as error:

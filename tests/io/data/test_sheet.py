@@ -25,6 +25,7 @@ from tests.io.data.tables import (
 )
 
 CLEAN = text()
+PERCENT = text(cells(length="{}%".format))
 LINES = CLEAN.splitlines(keepends=True)
 
 
@@ -60,6 +61,11 @@ AS_SAVED = {
     "blank rows": "".join([*LINES[:3], "\n,,,,\n  \n", *LINES[3:], "\n\n"]),
     "two files joined": "".join([*LINES[:9], LINES[0], *LINES[9:]]),
     "totals and a footnote": CLEAN + 'Total,"82,212",970,,\n\nSource: our own counts,,,,\n',
+    "an average": CLEAN + "Average,3425.5,42.1,,\n",
+    "several summaries": CLEAN + "Mean:,3426,42,,\nMAX,3851,53.5,,\nTotal (n=24),82212,967.5,,\n",
+    "a mean in any language": CLEAN + "Keskiarvo,3425.5,42.06522,,\n",
+    "sums with no label": CLEAN + ",82212,967.5,,\n",
+    "some trailing delimiters": CLEAN.replace("yes\n", "yes,,\n"),
     "trailing delimiter": text(end=",\n"),
     "reordered": text([row[::-1] for row in cells()], HEADER[::-1]),
     "names respelt": text(header=["", "mass_(G)", " Length ", "CAFÉ", "nests"]),
@@ -114,7 +120,9 @@ def test_any_text_beside_a_gap_survives(notes, delimiter, quoting, tmp_path_fact
 @settings(derandomize=True, deadline=None, max_examples=100, database=None)
 @given(st.text(min_size=1).filter(lambda text: "\0" not in text and text[0] != "\ufeff"))
 def test_utf8_is_never_taken_for_another_encoding(tmp_path_factory, content):
-    assert contents.read_text(saved(tmp_path_factory.getbasetemp(), content)).text == content
+    assert (
+        contents.read_text(saved(tmp_path_factory.getbasetemp(), content)).data == content.encode()
+    )
 
 
 def test_a_new_label_is_kept_and_an_absent_column_is_added(tmp_path):
@@ -147,6 +155,12 @@ def test_a_filled_label_is_spelt_as_the_file_spells_it_and_is_never_a_formula(tm
         (CLEAN.replace("35.5", "35,5"), "line 3: the row has 6 cells, but line 1"),
         (CLEAN[:-12], "line 25: the row has 3 cells"),
         (CLEAN.replace("P23,", '"P23,'), "line 25: unexpected end of data; check its quotes"),
+        (CLEAN.replace(",no\n", ',"no\n', 1), "line 3: ',' expected after"),
+        (CLEAN[:-3] + '"no', "line 25: unexpected end of data"),
+        (CLEAN.replace("P0", '"P\n0"').replace("35.5", "x"), "line 4: column 'length' holds 'x'"),
+        (CLEAN + "Average,3000,50,,\n", "line 26: the row is labelled 'Average', but its numbers"),
+        (PERCENT.replace("35.5%", "0.355"), "line 3: column 'length' holds '0.355', but only some"),
+        (CLEAN.replace("35.5", "35%"), "line 3: column 'length' holds '35%', but only some"),
         (CLEAN.replace("length", "lenght"), "no column 'length'; rename 'lenght'"),
         (CLEAN.replace("id,", "length,"), "columns 1 and 3 are both named 'length'"),
         ("Mass (g);b\n1.234;1\n2.345;2\n", "'1.234', whose mark may part decimals or thousands"),
@@ -157,6 +171,14 @@ def test_a_filled_label_is_spelt_as_the_file_spells_it_and_is_never_a_formula(tm
 def test_a_doubtful_file_is_refused_with_its_cause(content, message, tmp_path):
     with pytest.raises(em.FormatError, match=message):
         em.read_data(saved(tmp_path, content), MODEL)
+
+
+@pytest.mark.parametrize(
+    "last", ["Max,3,7", "Mean Girls,4,8", "Total Recall,5,5", "Average,4,6", "Zoe,4,6", ",4,6"]
+)
+def test_a_last_row_that_only_sounds_like_a_summary_is_data(last, tmp_path):
+    rows = "label,x,y\nPoor,1,2\naverage,7,9\nGood,2,4\nPoor,6,9\nGood,4,6\n"
+    assert open_data(saved(tmp_path, rows + last), Options()).n_rows == 6
 
 
 def test_options_settle_what_is_ambiguous(tmp_path):
