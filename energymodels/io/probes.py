@@ -24,7 +24,7 @@ def probed_parts(model: Model) -> Iterator[int]:
     """The positions among `model.parts` of a few of each kind that is defined elsewhere."""
     by_kind = defaultdict(list)
     for position, part in enumerate(model.parts):
-        if not getattr(part, "formula", type(part)).__module__.startswith("energymodels."):
+        if not str(getattr(part, "formula", type(part)).__module__).startswith("energymodels."):
             by_kind[part.kind].append(position)
     for positions in by_kind.values():
         yield from positions[:: math.ceil(len(positions) / _MOST_OF_A_KIND)]
