@@ -107,7 +107,7 @@ def open_model(path: str) -> Opened:
         return Opened(load(path), "saved", read_notes(path))
     if suffix_of(path) == ".toml":
         return Opened(read_spec(path), "spec", {})
-    first = "".join(Words(path).words[:1]) if format_of(path) == "text" else ""
+    first = "".join(Words(path).first_line().words[:1]) if format_of(path) == "text" else ""
     if first.upper() in KINDS or suffix_of(path) == ".uai":
         return Opened(read_uai(path), "uai", {})
     if not first.isdigit():

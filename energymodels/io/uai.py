@@ -1,16 +1,17 @@
 """The UAI inference competition's files: networks of tables, and evidence."""
 
 import decimal
+import functools
 import math
-import os
 from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
+from energymodels.io.contents import PathLike
 from energymodels.io.words import Words
 from energymodels.model.model import Model, check_model
-from energymodels.numerics.arrays import Array
+from energymodels.numerics.arrays import Array, Shape, offsets
 from energymodels.parameters import Fixed
 from energymodels.terms import Table
 from energymodels.terms.table import MAX_CELLS
@@ -26,28 +27,20 @@ _MOST_EVIDENCE_VALUES = 2**27
 DECIMALS = decimal.Context(prec=17, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
 
 
-def read_uai(path: str | os.PathLike[str]) -> Model:
+def read_uai(path: PathLike) -> Model:
     """Read a MARKOV or BAYES network, as p(x) ∝ the product of its tables.
 
     The variables with k states form the group `f"x{k}"`, which is binary for k = 2 and otherwise
     categorical. Each unit's label is its variable's number. Tables of one shape share a term.
     """
     words = Words(path)
-    if words.take("the kind of network")[0].upper() not in KINDS:
+    if words.take("the kind of network").upper() not in KINDS:
         raise words.unexpected("the kind of network", " or ".join(KINDS))
     sizes = _read_sizes(words)
     n_tables = words.integer("the number of tables", 0, MAX_UNITS)
     scopes = [_read_scope(words, number, sizes) for number in range(n_tables)]
-    # Tables with no zero are kept apart from the others, since they can be sampled faster.
-    alike: defaultdict[tuple[tuple[int, ...], bool], list[Any]] = defaultdict(list)
-    for number, scope in enumerate(scopes):
-        shape = tuple(sizes[variable] for variable in scope)
-        energy = _read_energies(words, number, shape)
-        forbids = bool(np.isinf(energy).any())
-        if forbids and not scope:
-            raise words.unexpected(f"table {number}, a constant factor,", "a number above 0")
-        alike[shape, forbids].append((scope, energy))
-    words.finish("the last table")
+    shapes = [tuple(map(sizes.__getitem__, scope)) for scope in scopes]
+    energies, starts = _read_tables(words, shapes)
 
     groups: dict[int, Group] = {}
     n_states, place = np.array(sizes), np.empty(len(sizes), np.intp)
@@ -59,16 +52,21 @@ def read_uai(path: str | os.PathLike[str]) -> Model:
             groups[size] = Binary("x2", len(labels), **options)
         else:
             groups[size] = Categorical(f"x{size}", len(labels), states=size, **options)
-    constant = sum(energy.item() for _, energy in alike.pop(((), False), []))
-    terms = []
-    for (shape, _), tables in alike.items():
-        variables, energies = map(np.array, zip(*tables, strict=True))
-        selections = (groups[size][place[variables[:, axis]]] for axis, size in enumerate(shape))
-        terms.append(Table(*selections, energy=energies))
+    # Tables with no zero are kept apart from the others, since they can be sampled faster.
+    forbids = np.logical_or.reduceat(np.isinf(energies), starts).tolist()
+    alike: defaultdict[tuple[Shape, bool], list[int]] = defaultdict(list)
+    for number, key in enumerate(zip(shapes, forbids, strict=True)):
+        alike[key].append(number)
+    constant, terms = float(energies[starts[alike.pop(((), False), [])]].sum()), []
+    for (shape, _), numbers in alike.items():
+        variables = place[np.array([scopes[number] for number in numbers])]
+        selections = (groups[size][variables[:, axis]] for axis, size in enumerate(shape))
+        tables = energies[starts[numbers, None] + np.arange(math.prod(shape))]
+        terms.append(Table(*selections, energy=tables.reshape(-1, *shape)))
     return Model(*groups.values(), *terms, constant=constant)
 
 
-def read_evidence(path: str | os.PathLike[str], model: Model) -> dict[str, Array]:
+def read_evidence(path: PathLike, model: Model) -> dict[str, Array]:
     """Read the observed variables of a model, as a mapping for `given=`.
 
     The file holds a count and then pairs of variable and state. In the older form, a line with
@@ -135,20 +133,41 @@ def _read_scope(words: Words, number: int, sizes: list[int]) -> list[int]:
     return scope
 
 
-def _read_energies(words: Words, number: int, shape: tuple[int, ...]) -> Array:
-    count = math.prod(shape)
-    words.integer(f"the length of table {number}, which has the shape {shape},", count, count)
-    entries = words.numbers(f"table {number}", count)
-    plain = (entries > 1e-300) & (entries < np.inf)
-    energy: Array = -np.log(np.where(plain, entries, 1))
-    for index in np.flatnonzero(~plain).tolist():
-        position = words.position - count + index
-        entry = DECIMALS.create_decimal(words.words[position])
-        if not (entry.is_finite() and entry >= 0):
-            expected = "a finite number of at least 0, since tables hold weights and not their logs"
-            raise words.unexpected(f"a value in table {number}", expected, position)
-        energy[index] = -float(DECIMALS.ln(entry))
-    return energy.reshape(shape)
+def _read_tables(words: Words, shapes: list[Shape]) -> tuple[Array, Array]:
+    """The energy that each further word stands for, and where each table's first one is."""
+    first, entries = words.position, words.rest_as_numbers()
+    counts = np.array([math.prod(shape) for shape in shapes], np.int64)
+    *_, total = bounds = offsets(counts + 1)
+    heads = bounds[:-1][bounds[:-1] < len(entries)]
+    for number in np.flatnonzero(entries[heads] != counts[: len(heads)])[:1]:
+        what = f"the length of table {number}, which has the shape {shapes[number]},"
+        raise words.unexpected(what, f"{counts[number]:,}", first + heads[number])
+    if len(entries) < total:
+        number = bounds.searchsorted(len(entries), "right") - 1
+        found = f"{max(len(entries) - bounds[number] - 1, 0):,} of {counts[number]:,} values"
+        raise words.error(f"the file ends in table {number}, after {found}", len(words.words))
+    words.position += total
+    words.finish("the last table")
+
+    is_plain = (entries > 1e-300) & (entries < np.inf)
+    energies = -np.log(np.where(is_plain, entries, 1))
+    others = np.flatnonzero(~is_plain)
+    energies[others] = [_energy_of(words.words[first + index]) for index in others.tolist()]
+    for index in np.flatnonzero(np.isnan(energies))[:1]:
+        what = f"a value in table {heads.searchsorted(index) - 1}"
+        expected = "a weight such as 0.25 or 1e-3, which is finite and at least 0, and not its log"
+        raise words.unexpected(what, expected, first + index)
+    for number in np.flatnonzero(np.isinf(energies[heads + 1])):
+        if not shapes[number]:
+            what = f"table {number}, a constant factor,"
+            raise words.unexpected(what, "a number above 0", first + heads[number] + 1)
+    return energies, heads + 1
+
+
+@functools.lru_cache(maxsize=64)
+def _energy_of(word: str) -> float:
+    entry = DECIMALS.create_decimal(word)
+    return -float(DECIMALS.ln(entry)) if entry.is_finite() and entry >= 0 else math.nan
 
 
 def _counts_cases(words: Words) -> bool:

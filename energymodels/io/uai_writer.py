@@ -2,15 +2,15 @@
 
 import decimal
 import graphlib
-import os
+import itertools
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from energymodels.exact.factors import Factors, state_numbers
+from energymodels.exact.factors import state_numbers
 from energymodels.exact.stacks import stack_factors
-from energymodels.io.contents import writing
+from energymodels.io.contents import PathLike, writing
 from energymodels.io.uai import DECIMALS, KINDS, units_in_file_order
 from energymodels.model.model import Model
 from energymodels.model.target import read_features
@@ -26,10 +26,10 @@ _LARGEST_ENERGY = 1e5
 _ROUNDING = 1e-3
 
 # The units of each table, and its log-weights.
-_Tables = list[tuple[Array, Array]]
+_Tables = list[tuple[list[int], Array]]
 
 
-def write_uai(model: Model, path: str | os.PathLike[str], *, kind: str = "MARKOV") -> None:
+def write_uai(model: Model, path: PathLike, *, kind: str = "MARKOV") -> None:
     """Write a model of finite units as tables of exp(−E), which keep its log Z.
 
     For `kind="BAYES"`, the model must consist of `Table`s only: one for each unit, with that unit
@@ -49,13 +49,14 @@ def write_uai(model: Model, path: str | os.PathLike[str], *, kind: str = "MARKOV
     else:
         tables = _factors(model)
     lines = [kind, str(len(units)), _line(model.layout.n_states[units]), str(len(tables))]
-    lines += (_line([len(scope), *variable[scope]]) for scope, _ in tables)
-    for _, log_weights in tables:
-        lines += ["", str(log_weights.size), _line(map(_weight, log_weights.ravel().tolist()))]
+    numbers = variable.tolist()
+    lines += (_line([len(scope), *map(numbers.__getitem__, scope)]) for scope, _ in tables)
+    weights = iter(_weights(np.concatenate([table.ravel() for _, table in tables] or [[]])))
+    lines += (f"\n{t.size}\n{' '.join(itertools.islice(weights, t.size))}" for _, t in tables)
     _write(path, lines)
 
 
-def write_evidence(given: Any, path: str | os.PathLike[str], model: Model) -> None:
+def write_evidence(given: Any, path: PathLike, model: Model) -> None:
     """Write a `given=` mapping. Several rows take the older form, which counts its cases."""
     units, layout = units_in_file_order(model), model.layout
     known, _ = read_features("given", given, model)
@@ -72,14 +73,17 @@ def write_evidence(given: Any, path: str | os.PathLike[str], model: Model) -> No
 def _factors(model: Model) -> _Tables:
     polynomial, coefficients = model.polynomial, model.coefficients
     stacks = stack_factors(polynomial, coefficients, "write_uai")
-    factors, constant = polynomial.derived(Factors), coefficients[polynomial.spans[0]]
-    own = np.split(factors.own(coefficients.take), factors.first_state[1:])
-    tables = [(np.array([unit]), log_weights) for unit, log_weights in enumerate(own[:-1])]
-    if not tables:
-        return [(np.zeros(0, np.intp), constant)]
-    # Spread out, a large constant leaves every entry within the range that other readers have.
-    tables = [(unit, log_weights + constant / len(tables)) for unit, log_weights in tables]
-    return tables + [table for stack in stacks for table in zip(*stack, strict=True)]
+    layout, constant, tables = model.layout, coefficients[polynomial.spans[0]], _Tables()
+    if not layout.n_units:
+        return [([], constant)]
+    for group, fields in layout.by_group(coefficients[polynomial.spans[1]]):
+        own = fields.reshape(-1, group.width) @ group.statistics(np.asarray(group.levels)).T
+        units = np.r_[layout.units[group.name]][:, None].tolist()
+        # Spread out, a large constant leaves every entry within the range that other readers have.
+        tables += zip(units, own + constant / layout.n_units, strict=True)
+    for stack in stacks:
+        tables += zip(stack.units.tolist(), stack.log_weights, strict=True)
+    return tables
 
 
 def _conditionals(model: Model) -> _Tables:
@@ -94,7 +98,7 @@ def _conditionals(model: Model) -> _Tables:
         members = np.broadcast_arrays(*map(np.add, term.members, firsts))
         energy = model.parameters[model.parameter_names(term)["energy"]]
         energy = np.broadcast_to(energy, term.param_shape("energy"))
-        tables += zip(np.stack(members, axis=-1)[kept], -energy[kept], strict=True)
+        tables += zip(np.stack(members, axis=-1)[kept].tolist(), -energy[kept], strict=True)
     counts = np.bincount([scope[-1] for scope, _ in tables], minlength=layout.n_units)
     if (counts != 1).any():
         names = layout.name_units(np.flatnonzero(counts != 1))
@@ -111,14 +115,22 @@ def _conditionals(model: Model) -> _Tables:
     return tables
 
 
+def _weights(log_weights: Array) -> list[str]:
+    # Within this range the quick format has no exponent.
+    is_plain = (log_weights > -9) & (log_weights < 34)
+    weights = np.exp(np.where(is_plain, log_weights, -np.inf)).tolist()
+    texts = ("%.15g " * len(weights) % tuple(weights)).split()
+    for index in np.flatnonzero(~is_plain & (log_weights > -np.inf)).tolist():
+        texts[index] = _weight(float(log_weights[index]))
+    return texts
+
+
 def _weight(log_weight: float) -> str:
-    if _LARGEST_ENERGY < abs(log_weight) < np.inf:
+    if abs(log_weight) > _LARGEST_ENERGY:
         raise ValueError(
             f"the model has an energy of {-log_weight:g}, and a UAI file holds those within "
             f"±{_LARGEST_ENERGY:g}; scale the model down, or forbid the state with inf"
         )
-    if abs(log_weight) < 690:
-        return np.format_float_positional(np.exp(log_weight), 15, fractional=False, trim="-")
     return f"{DECIMALS.exp(decimal.Decimal(log_weight)):f}"
 
 
@@ -126,6 +138,6 @@ def _line(words: Iterable[Any]) -> str:
     return " ".join(map(str, words))
 
 
-def _write(path: str | os.PathLike[str], lines: list[str]) -> None:
+def _write(path: PathLike, lines: list[str]) -> None:
     with writing(path) as file:
-        file.writelines(f"{line}\n".encode() for line in lines)
+        file.write("\n".join([*lines, ""]).encode())

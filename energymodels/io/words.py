@@ -3,12 +3,12 @@
 import bisect
 import functools
 import itertools
-import os
+import math
 import re
 
 import numpy as np
 
-from energymodels.io.contents import FormatError, read_text
+from energymodels.io.contents import FormatError, PathLike, read_text
 from energymodels.numerics.arrays import Array
 
 __all__ = ["Words"]
@@ -19,22 +19,30 @@ _MOST_BYTES = 2**28
 class Words:
     """A cursor over the words of a file. `#` starts a comment that runs to the line's end."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = os.fspath(path)
-        text = read_text(path, most_bytes=_MOST_BYTES).data.decode()
-        self._text = re.sub("#.*", "", re.sub("\r\n?", "\n", text))
-        self.words = self._text.split()
+    def __init__(self, path: PathLike, text: str | None = None) -> None:
+        if text is None:
+            text = read_text(path, most_bytes=_MOST_BYTES).data.decode()
+            text = re.sub("#.*", "", text.replace("\r\n", "\n").replace("\r", "\n"))
+        self.path, self.text = path, text
         # How many words have been read.
         self.position = 0
+
+    @functools.cached_property
+    def words(self) -> list[str]:
+        return self.text.split()
+
+    @functools.cached_property
+    def line_lengths(self) -> list[int]:
+        """The number of words on each line."""
+        return [len(line.split()) for line in self.text.split("\n")]
 
     @property
     def n_left(self) -> int:
         return len(self.words) - self.position
 
-    @functools.cached_property
-    def line_lengths(self) -> list[int]:
-        """The number of words on each line."""
-        return [len(line.split()) for line in self._text.split("\n")]
+    def first_line(self) -> "Words":
+        """The first line that has words, read without splitting the others."""
+        return Words(self.path, re.match(r"\s*.*", self.text)[0])  # type: ignore[index]
 
     def error(self, cause: str, position: int | None = None) -> FormatError:
         """An error at the word with this number, by default the one last read."""
@@ -48,34 +56,29 @@ class Words:
         shown = repr(word[:40]) + "…" * (len(word) > 40)
         return self.error(f"{what} is {shown}; expected {expected}", position)
 
-    def take(self, what: str, count: int = 1) -> list[str]:
-        if count > self.n_left:
-            cause = f"in {what}, after {self.n_left:,} of {count:,} values"
-            raise self.error(
-                f"the file ends {cause if count > 1 else f'before {what}'}", len(self.words)
-            )
-        self.position += count
-        return self.words[self.position - count : self.position]
+    def take(self, what: str) -> str:
+        if not self.n_left:
+            raise self.error(f"the file ends before {what}", self.position)
+        self.position += 1
+        return self.words[self.position - 1]
 
     def integer(self, what: str, low: int, high: int) -> int:
         """The next word, as a whole number from `low` to `high`."""
-        (word,) = self.take(what)
+        word = self.take(what)
         try:
             if low <= (value := int(word)) <= high:
                 return value
         except ValueError:
             pass
-        expected = f"{low:,}" if low == high else f"a whole number from {low:,} to {high:,}"
-        raise self.unexpected(what, expected)
+        raise self.unexpected(what, f"a whole number from {low:,} to {high:,}")
 
-    def numbers(self, what: str, count: int) -> Array:
-        """The next words, as float64. They may be infinite or NaN."""
-        words = self.take(what, count)
+    def rest_as_numbers(self) -> Array:
+        """The words not yet read, with NaN for any that is no number. The cursor stays."""
+        rest = self.words[self.position :]
         try:
-            return np.array(words, np.float64)
+            return np.array(rest, np.float64)
         except ValueError:
-            position = self.position - count + [*map(_is_number, words)].index(False)
-        raise self.unexpected(f"a value in {what}", "a number such as 0.25 or 1e-3", position)
+            return np.array([_as_number(word) for word in rest])
 
     def finish(self, what: str) -> None:
         """Require that nothing follows."""
@@ -83,9 +86,8 @@ class Words:
             raise self.unexpected(f"the word after {what}", "the end of the file", self.position)
 
 
-def _is_number(word: str) -> bool:
+def _as_number(word: str) -> float:
     try:
-        float(word)
+        return float(word)
     except ValueError:
-        return False
-    return True
+        return math.nan

@@ -54,7 +54,7 @@ def test_a_graph_without_edges(tmp_path):
         ("3 2\n1 4 1\n2 3 1\n", "line 2: a node is '4'"),
         ("3 2\n1 2.5 1\n2 3 1\n", "line 2: a node is '2.5'"),
         ("3 2\n1 2 1\n2 3 nan\n", "line 3: a weight is 'nan'"),
-        ("3 2\n1 2 1\n2 3 0,5\n", "line 3: a value in an edge is '0,5'"),
+        ("3 2\n1 2 1\n2 3 0,5\n", "line 3: a weight is '0,5'"),
     ],
 )
 def test_a_malformed_file_gets_its_line_and_cause(tmp_path, text, message):
