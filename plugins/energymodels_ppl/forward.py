@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from energymodels_ppl.algebra.sources import Array
+from energymodels_ppl.algebra.sources import Array, as_numbers
 from energymodels_ppl.trace import Site
 
 __all__ = ["draw_forward"]
@@ -23,7 +23,6 @@ def draw_forward(
         rows = argument.broadcast_to(shape).evaluate(values)
         arguments[name] = np.broadcast_to(rows, (count, *shape))
     drawn = np.asarray(distribution.draw(rng, (count, *batch), **arguments), np.float64)
-    if variable.name in site.held:
-        held = variable.group.encode(variable.name, site.held[variable.name])
-        drawn = np.where(np.isnan(held), drawn, held)
+    held = as_numbers(variable.group, site.held)
+    drawn = np.where(np.isnan(held), drawn, held)
     return {variable.name: drawn.reshape(count, variable.group.size)}

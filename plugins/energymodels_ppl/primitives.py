@@ -20,7 +20,7 @@ from energymodels_ppl.algebra.nodes import (
     constant,
     is_call,
 )
-from energymodels_ppl.algebra.sources import Array, Parameter, Shape
+from energymodels_ppl.algebra.sources import Array, Parameter, Shape, as_evidence, as_numbers
 from energymodels_ppl.compiler.pieces import Piece
 from energymodels_ppl.trace import Plate, Site, Tracer, current
 from energymodels_ppl.variables import aligned
@@ -180,8 +180,7 @@ def _read(site: Site, like: Expr, values: Any) -> tuple[Array, Expr]:
         if like.states
         else em.Gaussian(name, like.shape)
     )
-    evidence = em.Model(group).given({name: values}).encoded_evidence
-    x = np.reshape(evidence.get(name, np.full(like.shape, np.nan)), like.shape)
+    x = as_numbers(group, as_evidence(group, values))
     return ~np.isnan(x), array(np.nan_to_num(x)).labelled(like.states)
 
 

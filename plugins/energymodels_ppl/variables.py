@@ -10,7 +10,7 @@ import energymodels as em
 from energymodels_ppl.algebra.expr import Expr, array, broadcast_shapes
 from energymodels_ppl.algebra.functions import where
 from energymodels_ppl.algebra.nodes import constant, value_of
-from energymodels_ppl.algebra.sources import Array, Shape, Variable
+from energymodels_ppl.algebra.sources import Array, Shape, Variable, as_evidence, as_numbers
 from energymodels_ppl.compiler.pieces import Piece
 from energymodels_ppl.distributions.base import Distribution, Request
 from energymodels_ppl.distributions.energy import Copies, Energy
@@ -127,7 +127,7 @@ def _from_distribution(
 
     def read(values: Any) -> tuple[dict[str, Array], float]:
         encoded, log_slope = distribution.encode(name, values)
-        return _as_evidence(variable, encoded), log_slope
+        return as_evidence(variable.group, encoded), log_slope
 
     is_set = np.zeros(variable.shape, bool)
     if name in tracer.interventions:
@@ -135,7 +135,7 @@ def _from_distribution(
         if variable.name != name and not np.isnan(np.asarray(setting, float)).any():
             return _fix(tracer, site, {name: array(setting).broadcast_to(batch + event)})
         site.held = read(setting)[0]
-        numbers = _as_numbers(variable, site.held)
+        numbers = as_numbers(variable.group, site.held)
         is_set = ~np.isnan(numbers)
         units = where(is_set, np.nan_to_num(numbers), units)
         if is_set.all():
@@ -174,14 +174,15 @@ def _from_energy(
         if not (isinstance(by_group, Mapping) and by_group.keys() <= visible.keys()):
             raise ValueError(f"the values of {name!r} must be a dict with keys among {[*visible]}")
         parts = (
-            _as_evidence(visible[old], aligned(name, x, site.plates)) for old, x in by_group.items()
+            as_evidence(visible[old].group, aligned(name, x, site.plates))
+            for old, x in by_group.items()
         )
         return {key: x for part in parts for key, x in part.items()}
 
     values = {new: Expr.of(v).labelled(v.states) for new, v in variables.items()}
     if name in tracer.interventions:
         setting = read(tracer.interventions[name])
-        numbers = {variable: _as_numbers(variable, setting) for variable in visible.values()}
+        numbers = {variable: as_numbers(variable.group, setting) for variable in visible.values()}
         if any(np.isnan(x).any() for x in numbers.values()):
             raise ValueError(
                 f"do sets only part of {name!r}, whose units depend on each other with no "
@@ -216,12 +217,3 @@ def _shape_of(name: str, value: Any) -> Shape:
 
 def _labels(plates: Plates) -> Any:
     return plates[0].labels if len(plates) == 1 and plates[0] else None
-
-
-def _as_evidence(variable: Variable, values: Any) -> dict[str, Array]:
-    return dict(em.Model(variable.group).given({variable.name: values}).evidence)
-
-
-def _as_numbers(variable: Variable, evidence: Mapping[str, Array]) -> Array:
-    values = evidence.get(variable.name, np.full(variable.shape, np.nan))
-    return variable.group.encode(variable.name, values).astype(np.float64)

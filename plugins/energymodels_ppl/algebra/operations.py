@@ -66,7 +66,12 @@ OPERATIONS = COMPARISONS | {
     "cos": Operation(np.cos, "np.cos({0})"),
     "tanh": Operation(np.tanh, "np.tanh({0})", True),
     "sigmoid": Operation(special.expit, "1.0 / (1.0 + np.exp(-{0}))", True),
-    "softplus": Operation(lambda x: np.logaddexp(0, x), "np.logaddexp(0.0, {0})", True),
+    # log1p is several times slower than log, and is needed only for tiny results.
+    "softplus": Operation(
+        lambda x: np.logaddexp(0, x),
+        "max({0}, 0.0) + np.log(1.0 + np.exp(-abs({0}))) if {0} > -9.0 else np.log1p(np.exp({0}))",
+        True,
+    ),
     # Only positive arguments arise from densities; the others forbid the state.
     "gammaln": Operation(
         lambda x: np.where(x > 0, special.gammaln(x), np.inf),

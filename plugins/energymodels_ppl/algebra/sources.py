@@ -1,7 +1,7 @@
 """What the leaves of an expression read: random variables and learnable parameters."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 import energymodels as em
 
-__all__ = ["Array", "Parameter", "Shape", "Variable"]
+__all__ = ["Array", "Parameter", "Shape", "Variable", "as_evidence", "as_numbers"]
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
@@ -96,3 +96,14 @@ class Parameter:
     def scattered(self, count: int, rng: np.random.Generator) -> Array:
         """Values that learning could reach, as (count, size)."""
         return self.value.ravel() + rng.normal(size=(count, self.value.size))
+
+
+def as_evidence(group: em.Group, values: Any) -> dict[str, Array]:
+    """A user's values, checked, as `Model.given` takes them. It is empty if all are missing."""
+    return dict(em.Model(group).given({group.name: values}).evidence)
+
+
+def as_numbers(group: em.Group, evidence: Mapping[str, Array]) -> Array:
+    """A group's part of some evidence, with NaN where it is missing."""
+    values = evidence.get(group.name, np.full(group.shape, np.nan))
+    return group.encode(group.name, values).astype(np.float64)

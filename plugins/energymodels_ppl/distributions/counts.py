@@ -11,7 +11,7 @@ from energymodels_ppl.algebra.evaluation import bounds
 from energymodels_ppl.algebra.expr import Expr, array, call
 from energymodels_ppl.algebra.functions import log, maximum, minimum, where
 from energymodels_ppl.algebra.nodes import value_of
-from energymodels_ppl.algebra.sources import Array, Shape, Variable
+from energymodels_ppl.algebra.sources import Array, Shape, Variable, as_evidence, as_numbers
 from energymodels_ppl.distributions.base import Distribution, Domain, Request, weigh
 from energymodels_ppl.distributions.finite import Trials
 
@@ -88,11 +88,11 @@ def _log_factorial(x: Expr) -> Expr:
 def _observed(request: Request) -> Array:
     """The values as numbers, with NaN for those that are missing."""
     name, shape, labels, values, _ = request
-    reader = em.Model(em.Gaussian(name, shape, labels=labels))
-    counts = reader.given({name: values}).evidence.get(name, np.full(shape, np.nan))
+    reader = em.Gaussian(name, shape, labels=labels)
+    counts = as_numbers(reader, as_evidence(reader, values))
     if len(wrong := counts[~(_COUNT.holds(counts) | np.isnan(counts))]):
         raise ValueError(f"{name!r} is given the value {wrong[0]:g}; expected {_COUNT.expected}")
-    return np.asarray(counts)
+    return counts
 
 
 def _counts(request: Request, observed: Array, most: float) -> Variable:
