@@ -1,28 +1,42 @@
-"""What function terms add to the update of one unit.
+"""What function terms add to the update of some units.
 
-A trial is a new value for the unit in each lane, held as the change in its statistics. All the
-trials of one clique go to its evaluator in one call. A finite unit tries every state, and the
-result joins its field. A continuous unit takes a slice step.
+A clique is worked out for a vector of *sites*: a unit in each of `WIDTH` chains; or, in a single
+chain, up to `WIDTH` units whose cliques are alike; or up to `WIDTH` like cliques of one unit.
+
+A trial is a new value at each site, and all of a clique's trials go to its evaluator in one call. A
+finite unit tries every state, and the result joins its field. A continuous unit takes a slice step.
+`like` is as in `_field_kernels`.
 """
 
 from typing import NamedTuple
 
-import numpy as np
-
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.jit import inline
-from energymodels.numerics.vectors import item, store
+from energymodels.numerics.vectors import (
+    WIDTH,
+    Vector,
+    item,
+    lane_bits,
+    lane_numbers,
+    load,
+    load_like,
+    splat,
+    store,
+    where,
+    widen,
+)
 from energymodels.terms._call_kernels import call_evaluator
 from energymodels.units._unit_kernels import PIECE
 
-__all__ = ["Bench", "Wiring", "add_states", "follow_unit", "refresh_sums", "try_values"]
+__all__ = ["Bench", "Sites", "Wiring", "add_states", "follow_units", "refresh_sums", "try_values"]
 
 
 class Wiring(NamedTuple):
     """The calls' structure. Numbers are the cells of all the cliques' rows, end to end."""
 
     starts: Array  # by a unit's first position, into `cliques`
-    # A clique once for each of its units: (run, first number, first and last + 1 of `own`).
+    # A clique once for each of its units: (run, first number, first and last + 1 of `own`, how
+    # many of that unit's cliques from here on are alike).
     cliques: Array
     own: Array  # the addends that read that unit: (place in the row, slot, addend)
     numbers: Array  # (first addend, place among the cached sums or −1), and a last row to end on
@@ -31,36 +45,48 @@ class Wiring(NamedTuple):
     runs: Array
     # For each finite stage, each state's statistics; for a continuous one, its extreme draws.
     constants: Array
+    n_alike: Array  # by position: how many units from there on can move as one vector
 
 
 class Bench(NamedTuple):
-    """One thread's working memory for calls."""
+    """One thread's working memory for calls. All but `addresses` is float64."""
 
     # That of `_serial_kernels.visit`, each run's, and then 0 or 1 + a run whose formula failed.
     addresses: Array
     sums: Array  # (cached sum, lane)
-    rows: Array  # (place, trial, lane), and then what the evaluator returns
-    changes: Array  # (slot, trial, lane)
-    # Rows over (trial, lane): the log-weight and violations that `try_values` finds, and two spare.
-    results: Array
+    # What stays the same between trials. Cliques past the end of the first row share the second.
+    settled: Array
+    rows: Array  # (place, trial, site), and then what the evaluator returns
+    values: Array  # statistics to try, or their changes
+    results: Array  # (trial, log-weight or violations, WIDTH)
+
+
+class Sites(NamedTuple):
+    """`count` units from `position` on, in the tile that starts at `at`."""
+
+    wiring: Wiring
+    weights: Array  # one for each addend, and then each run's multiplier
+    bench: Bench
+    state: Array
+    at: int
+    lanes: int
+    position: int
+    count: int
+    spacing: int  # between a unit's statistics
 
 
 @inline
 def _sum_addends(
-    wiring: Wiring, weights: Array, state: Array, at: int, lanes: int,
-    number: int, target: Array, to: int,
-) -> None:  # fmt: skip
-    for lane in range(lanes):
-        store(target, to + lane, 0.0)
+    wiring: Wiring, weights: Array, state: Array, at: int, lanes: int, number: int, like: Vector
+) -> Vector:
+    total = widen(like)
     for addend in range(item(wiring.numbers, 2 * number), item(wiring.numbers, 2 * number + 2)):
         position, weight = item(wiring.addends, addend), item(weights, addend)
         if position < 0:
-            for lane in range(lanes):
-                store(target, to + lane, item(target, to + lane) + weight)
+            total += weight
         else:
-            for lane in range(lanes):
-                value = weight * item(state, at + position * lanes + lane)
-                store(target, to + lane, item(target, to + lane) + value)
+            total += weight * widen(load_like(state, at + position * lanes, like))
+    return total
 
 
 @inline
@@ -68,128 +94,141 @@ def refresh_sums(
     wiring: Wiring, weights: Array, bench: Bench, state: Array, at: int, lanes: int
 ) -> None:
     """Add up the cached sums afresh, since anything may have moved the chains between sweeps."""
-    for number in range(len(wiring.numbers) - 1):
-        cached = item(wiring.numbers, 2 * number + 1)
-        if cached >= 0:
-            _sum_addends(wiring, weights, state, at, lanes, number, bench.sums, cached * lanes)
+    for number in range(len(wiring.numbers) - 1 if len(bench.sums) else 0):
+        to = item(wiring.numbers, 2 * number + 1) * lanes
+        if to >= 0 and lanes == 1:
+            store(bench.sums, to, _sum_addends(wiring, weights, state, at, 1, number, 0.0))
+        elif to >= 0:
+            total = _sum_addends(wiring, weights, state, at, WIDTH, number, splat(0.0))
+            store(bench.sums, to, total)
+
+
+@inline
+def _settle(sites: Sites, nth: int, n_cliques: int, size: int, to: int, like: Vector) -> None:
+    """Write vectors for the units' cliques from the `nth`: each number less their own part of it,
+    the weight of each own addend, and the multiplier."""
+    wiring, weights, bench, state, at, lanes, position, count, spacing = sites
+    settled = bench.settled
+    for site in range(count * n_cliques):
+        unit, step = (site, 0) if n_cliques == 1 else (0, site)
+        clique = 5 * (item(wiring.starts, position + unit) + nth + step)
+        first, own = item(wiring.cliques, clique + 1), item(wiring.cliques, clique + 2)
+        stop, extra = item(wiring.cliques, clique + 3), to + size * WIDTH + site
+        for place in range(size):
+            cached = item(wiring.numbers, 2 * (first + place) + 1)
+            if cached >= 0:
+                total = load_like(bench.sums, cached * lanes, like)
+            else:
+                total = _sum_addends(wiring, weights, state, at, lanes, first + place, like)
+            while own < stop and item(wiring.own, 3 * own) == place:
+                weight = item(weights, item(wiring.own, 3 * own + 2))
+                source = position + unit + item(wiring.own, 3 * own + 1) * spacing
+                total -= weight * widen(load_like(state, at + source * lanes, like))
+                store(settled, extra, widen(like) + weight)
+                own, extra = own + 1, extra + WIDTH
+            store(settled, to + place * WIDTH + site, total)
+        multiplier = item(weights, len(wiring.addends) + item(wiring.cliques, clique))
+        store(settled, extra, widen(like) + multiplier)
 
 
 @inline
 def try_values(
-    wiring: Wiring, weights: Array, bench: Bench, state: Array, at: int, lanes: int,
-    position: int, n_trials: int,
+    sites: Sites, values: Array, start: int, strides: tuple[int, int], n_trials: int,
+    is_first: bool, like: Vector,
 ) -> None:  # fmt: skip
-    """Put the log-weight and violations of a unit's cliques in the first two rows of results.
+    """Fill the bench's results. `values[start:]` holds statistics, with strides by trial and slot.
 
-    `weights` has one for each addend, and then each run's multiplier.
+    Each is a vector, or one number for all the sites. Later tries reuse what the first found.
     """
-    count, rows, results, stride = (
-        n_trials * lanes,
-        bench.rows,
-        bench.results,
-        bench.results.shape[1],
-    )
-    for i in range(count):
-        store(results, i, 0.0)
-        store(results, stride + i, 0.0)
-    for clique in range(item(wiring.starts, position), item(wiring.starts, position + 1)):
-        run, first = item(wiring.cliques, 4 * clique), item(wiring.cliques, 4 * clique + 1)
-        size = item(wiring.runs, 2 * run + 1)
+    wiring, bench, is_lone = sites.wiring, sites.bench, sites.count * sites.lanes == 1
+    rows, settled, results, used = bench.rows, bench.settled, bench.results, 0
+    for i in range(0, 2 * n_trials * WIDTH, WIDTH):
+        store(results, i, splat(0.0))
+    clique = first = item(wiring.starts, sites.position)
+    n_to_add = 1
+    while clique < item(wiring.starts, sites.position + 1):
+        run, _, begin, end, n_alike = wiring.cliques[clique]
+        size, n_cliques = item(wiring.runs, 2 * run + 1), min(n_alike, WIDTH) if is_lone else 1
+        n_sites = sites.count * sites.lanes * n_cliques
+        inside, count = lane_numbers() < n_sites, n_trials * n_sites
+        at, used = used, used + (size + end - begin + 1) * WIDTH
+        is_shared = used > settled.shape[1]
+        at = settled.shape[1] if is_shared else at
+        if (is_first or is_shared) and sites.lanes == 1:
+            _settle(sites, clique - first, n_cliques, size, at, 0.0)
+        elif is_first or is_shared:
+            _settle(sites, clique - first, 1, size, at, splat(0.0))
+        clique, n_to_add = clique + n_cliques, max(n_to_add, n_cliques)
+
+        own, weights_at = begin, at + (size - begin) * WIDTH
         for place in range(size):
-            addend = item(wiring.numbers, 2 * (first + place))
-            is_single = addend + 1 == item(wiring.numbers, 2 * (first + place + 1))
-            if is_single and item(wiring.addends, addend) < 0:  # A parameter.
-                value = item(weights, addend)
-                for i in range(place * count, (place + 1) * count):
-                    store(rows, i, value)
-                continue
-            source, start = bench.sums, item(wiring.numbers, 2 * (first + place) + 1) * lanes
-            if start < 0:
-                source, start = rows, size * count
-                _sum_addends(wiring, weights, state, at, lanes, first + place, source, start)
-            for to in range(place * count, (place + 1) * count, lanes):
-                for lane in range(lanes):
-                    store(rows, to + lane, item(source, start + lane))
-        for own in range(
-            item(wiring.cliques, 4 * clique + 2), item(wiring.cliques, 4 * clique + 3)
-        ):
-            to, start = item(wiring.own, 3 * own) * count, item(wiring.own, 3 * own + 1) * count
-            weight = item(weights, item(wiring.own, 3 * own + 2))
-            for i in range(count):
-                store(rows, to + i, item(rows, to + i) + weight * item(bench.changes, start + i))
+            stop = own
+            while stop < end and item(wiring.own, 3 * stop) == place:
+                stop += 1
+            # Each store runs on past its sites, into what the next one writes.
+            for trial in range(n_trials):
+                number = load(settled, at + place * WIDTH)
+                for each in range(own, stop):
+                    slot = item(wiring.own, 3 * each + 1)
+                    value = load_like(values, start + trial * strides[0] + slot * strides[1], like)
+                    number += load(settled, weights_at + each * WIDTH) * value
+                store(rows, place * count + trial * n_sites, number)
+            own = stop
         out, bounds = size * count, item(wiring.runs, 2 * run)
         call_evaluator(
             item(bench.addresses, 1 + run), rows, 0, wiring.runs, bounds, rows, out, count
         )
-        multiplier, failed = item(weights, len(wiring.addends) + run), False
-        for i in range(count):
-            energy = item(rows, out + i)
-            failed |= energy != energy
-            store(results, i, item(results, i) - (multiplier * energy if energy == energy else 0.0))
-            store(results, stride + i, item(results, stride + i) + item(rows, out + count + i))
-        if failed:
-            store(bench.addresses, len(bench.addresses) - 1, 1 + run)
+        multiplier = load(settled, weights_at + end * WIDTH)
+        for trial in range(n_trials):
+            energy, to = load(rows, out + trial * n_sites), 2 * trial * WIDTH
+            is_valid = inside & (energy == energy)
+            if lane_bits(inside ^ is_valid):
+                store(bench.addresses, len(bench.addresses) - 1, 1 + run)
+            store(results, to, load(results, to) - where(is_valid, multiplier * energy, 0.0))
+            broken = where(inside, load(rows, out + count + trial * n_sites), 0.0)
+            store(results, to + WIDTH, load(results, to + WIDTH) + broken)
+    for to in range(0, 2 * n_trials * WIDTH if n_to_add > 1 else 0, WIDTH):
+        total = 0.0
+        for site in range(n_to_add):
+            total += item(results, to + site)
+        store(results, to, total)
 
 
 @inline
-def add_states(
-    wiring: Wiring, weights: Array, bench: Bench, state: Array, at: int, lanes: int,
-    position: int, stage: Array, field: Array, bans: Array,
-) -> None:  # fmt: skip
-    """Add to a finite unit's field what the calls make of each of its states."""
-    spacing, width, first_indicator, n_states, statistics = (
-        stage[1],
-        stage[2],
-        stage[3],
-        stage[4],
-        stage[5],
-    )
-    for slot in range(width):
-        for trial in range(n_states):
-            new, to = (
-                item(wiring.constants, statistics + trial * width + slot),
-                slot * n_states + trial,
-            )
-            for lane in range(lanes):
-                old = item(state, at + (position + slot * spacing) * lanes + lane)
-                store(bench.changes, to * lanes + lane, new - old)
-    try_values(wiring, weights, bench, state, at, lanes, position, n_states)
-    results, stride = bench.results, bench.results.shape[1]
+def add_states(sites: Sites, stage: Array, field: Array, bans: Array) -> None:
+    """Add to finite units' fields what the calls make of each of their states."""
+    width, first_indicator, n_states, statistics = stage[2], stage[3], stage[4], stage[5]
+    constants, results = sites.wiring.constants, sites.bench.results
+    try_values(sites, constants, statistics, (width, 1), n_states, True, 0.0)
+    # What all the states share would swamp their differences in float32.
+    top, fewest = load(results, 0), load(results, WIDTH)
     if width < n_states:  # Two states, with one statistic whose field is the slope between them.
-        slope = 1 / (item(wiring.constants, statistics + 1) - item(wiring.constants, statistics))
-        for lane in range(lanes):
-            gain = item(results, lanes + lane) - item(results, lane)
-            broken = item(results, stride + lanes + lane) - item(results, stride + lane)
-            store(field, lane, item(field, lane) + slope * gain)
-            store(bans, lane, item(bans, lane) + slope * broken)
+        slope = 1 / (item(constants, statistics + 1) - item(constants, statistics))
+        store(field, 0, load(field, 0) + slope * (load(results, 2 * WIDTH) - top))
+        store(bans, 0, load(bans, 0) + slope * (load(results, 3 * WIDTH) - fewest))
         return
-    for lane in range(lanes):
-        # What all the states share would swamp their differences in float32.
-        top, fewest = 0.0, np.inf
-        for i in range(lane, n_states * lanes, lanes):
-            gain, broken = item(results, i), item(results, stride + i)
-            if broken < fewest or (broken == fewest and gain > top):
-                top, fewest = gain, broken
-        for trial in range(n_states):
-            i, to = trial * lanes + lane, (first_indicator + trial) * PIECE + lane
-            store(field, to, item(field, to) + (item(results, i) - top))
-            store(bans, to, item(bans, to) + (item(results, stride + i) - fewest))
+    for at in range(2 * WIDTH, 2 * n_states * WIDTH, 2 * WIDTH):
+        gain, broken = load(results, at), load(results, at + WIDTH)
+        wins = (broken < fewest) | ((broken == fewest) & (gain > top))
+        top, fewest = where(wins, gain, top), where(wins, broken, fewest)
+    for state in range(n_states):
+        at, to = 2 * state * WIDTH, (first_indicator + state) * PIECE
+        store(field, to, load(field, to) + (load(results, at) - top))
+        store(bans, to, load(bans, to) + (load(results, at + WIDTH) - fewest))
 
 
 @inline
-def follow_unit(wiring: Wiring, weights: Array, bench: Bench, lanes: int, position: int) -> None:
-    """Update the cached sums for a unit whose statistics have changed by one trial's `changes`."""
-    for clique in range(item(wiring.starts, position), item(wiring.starts, position + 1)):
-        first = item(wiring.cliques, 4 * clique + 1)
-        for own in range(
-            item(wiring.cliques, 4 * clique + 2), item(wiring.cliques, 4 * clique + 3)
-        ):
-            to = item(wiring.numbers, 2 * (first + item(wiring.own, 3 * own)) + 1) * lanes
-            if to >= 0:
-                start, weight = (
-                    item(wiring.own, 3 * own + 1) * lanes,
-                    item(weights, item(wiring.own, 3 * own + 2)),
-                )
-                for lane in range(lanes):
-                    change = weight * item(bench.changes, start + lane)
-                    store(bench.sums, to + lane, item(bench.sums, to + lane) + change)
+def follow_units(sites: Sites, like: Vector) -> None:
+    """Update the cached sums for statistics that have changed by the bench's `values`."""
+    wiring, weights, bench, _, _, lanes, position, count, _ = sites
+    for unit in range(count):
+        at = position + unit
+        for clique in range(5 * item(wiring.starts, at), 5 * item(wiring.starts, at + 1), 5):
+            first = item(wiring.cliques, clique + 1)
+            for own in range(item(wiring.cliques, clique + 2), item(wiring.cliques, clique + 3)):
+                to = item(wiring.numbers, 2 * (first + item(wiring.own, 3 * own)) + 1) * lanes
+                if to >= 0:
+                    slot, addend = item(wiring.own, 3 * own + 1), item(wiring.own, 3 * own + 2)
+                    change = load_like(bench.values, slot * WIDTH + unit, like)
+                    total = load_like(bench.sums, to, like) + item(weights, addend) * change
+                    store(bench.sums, to, total)

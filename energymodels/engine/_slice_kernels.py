@@ -6,9 +6,7 @@ nothing is tuned and every sweep leaves the distribution unchanged.
 """
 
 import math
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple, TypeAlias
 
 from energymodels.engine._call_kernels import try_values
 from energymodels.numerics.arrays import Array
@@ -18,23 +16,28 @@ from energymodels.numerics.streams import uniform
 from energymodels.numerics.vectors import (
     WIDTH,
     Vector,
+    first_lane,
     fma,
-    item,
     lane_bits,
     load,
+    narrow,
     splat,
     sqrt,
     store,
     where,
+    widen,
 )
 
 __all__ = ["Line", "slice_step"]
 
 # The interval starts this many standard deviations wide, and grows to at most this many widths.
-_START, _MOST_WIDTHS = 2.0, 24
+_START, _MOST_WIDTHS = 3.0, 24
 # Enough halvings to cross all of float32's precision.
 _MOST_SHRINKS = 100
 _LARGEST_GAIN = 1e30
+
+# The calls' log-weight and violations.
+Found: TypeAlias = tuple[Vector, Vector]
 
 
 class Line(NamedTuple):
@@ -50,15 +53,14 @@ class Line(NamedTuple):
 
 @inline
 def slice_step(
-    site: Any, line: Line, x: Vector, proposal: Vector, moves: Vector,
-    stream: Array, buffer: Array, climbs: bool,
-) -> tuple[Vector, Vector, Vector]:  # fmt: skip
+    sites: Any, line: Line, x: Vector, proposal: Vector, moves: Vector, stream: Array, climbs: bool
+) -> tuple[Vector, Vector, Vector]:
     """The next values of the lanes that `moves`, with the changes in calls and in violations.
 
-    `site` points to the arguments of `try_values`. A step that `climbs` takes only better values.
+    `sites` points to a `Sites`. A step that `climbs` takes only better values.
     """
-    _try(site, x, buffer, True)
-    gain, broken = _try(site, where(moves, proposal, x), buffer, False)
+    base, proposed = _try(sites, x, where(moves, proposal, x), True)
+    gain, broken = _change(proposed, base)
     rise = line.t * gain - line.penalty * broken
     if climbs:
         takes = moves & (rise + _quadratic_rise(line, x, proposal) >= 0.0)
@@ -72,42 +74,44 @@ def slice_step(
     width = where(line.square < 0.0, _START * sqrt(-0.5 / line.square), math.inf)
     width = minimum(width, splat(line.upper - line.lower))
     width = where(width < math.inf, width, 1.0)
-    left, steps = x - width * uniform(stream), _MOST_WIDTHS * uniform(stream)
-    right = left + width
-    for side in range(2):
-        # The steps are shared at random between the two sides.
-        end, step, n_left = (
-            (right, width, _MOST_WIDTHS - steps) if side else (left, 0.0 - width, steps)
-        )
-        grows = is_open
-        while True:
-            grows = grows & (n_left > 1.0) & (end > line.lower) & (end < line.upper)
-            if not lane_bits(grows):
-                break
-            there, violations = _try(site, where(grows, end, x), buffer, False)
-            grows = grows & (_rise(line, x, end, there - gain, violations - broken) > level)
-            end, n_left = where(grows, end + step, end), n_left - 1.0
-        left, right = (
-            (left, minimum(end, splat(line.upper)))
-            if side
-            else (maximum(end, splat(line.lower)), right)
-        )
-
-    for _ in range(_MOST_SHRINKS):
+    # The steps are shared at random between the two sides.
+    left, steps_left = x - width * uniform(stream), _MOST_WIDTHS * uniform(stream)
+    right, steps_right = left + width, _MOST_WIDTHS - steps_left
+    grows_left = grows_right = is_open
+    # Each lane goes at its own pace. It tries both ends at once, and then two points at a time:
+    # the second is the one that would follow if the first were rejected.
+    for _ in range(_MOST_WIDTHS + _MOST_SHRINKS // 2):
         if not lane_bits(is_open):
             break
-        new = where(is_open, minimum(fma(right - left, uniform(stream), left), right), x)
-        there, violations = _try(site, new, buffer, False)
-        inside = _rise(line, x, new, there - gain, violations - broken) > level
-        left, right = where(new < x, new, left), where(new > x, new, right)
-        takes = is_open & (inside | (new == x))
-        x, gain, broken = (
-            where(takes, new, x),
-            where(takes, there, gain),
-            where(takes, violations, broken),
-        )
-        is_open = is_open ^ takes
+        grows_left = grows_left & (steps_left > 1.0) & (left > line.lower)
+        grows_right = grows_right & (steps_right > 1.0) & (right < line.upper)
+        shrinks = is_open ^ (grows_left | grows_right)
+        low, high = maximum(left, splat(line.lower)), minimum(right, splat(line.upper))
+        a, low, high = _shrink(x, low, high, stream)
+        b, low, high = _shrink(x, low, high, stream)
+        a = where(shrinks, a, where(grows_left, left, x))
+        b = where(shrinks, b, where(grows_right, right, x))
+        found_a, found_b = _try(sites, a, b, False)
+        (gain_a, broken_a), (gain_b, broken_b) = _change(found_a, base), _change(found_b, base)
+        has_a = _rise(line, x, a, gain_a - gain, broken_a - broken) > level
+        has_b = _rise(line, x, b, gain_b - gain, broken_b - broken) > level
+
+        grows_left, grows_right = grows_left & has_a, grows_right & has_b
+        steps_left, steps_right = steps_left - 1.0, steps_right - 1.0
+        left = where(shrinks, low, where(grows_left, left - width, left))
+        right = where(shrinks, high, where(grows_right, right + width, right))
+        takes_a, takes_b = shrinks & (has_a | (a == x)), shrinks & (has_b | (b == x))
+        x, is_open = where(takes_a, a, where(takes_b, b, x)), is_open ^ (takes_a | takes_b)
+        gain = where(takes_a, gain_a, where(takes_b, gain_b, gain))
+        broken = where(takes_a, broken_a, where(takes_b, broken_b, broken))
     return x, gain, broken
+
+
+@inline
+def _shrink(x: Vector, low: Vector, high: Vector, stream: Array) -> tuple[Vector, Vector, Vector]:
+    """A point in the interval, and what is left of that if the point is rejected."""
+    new = minimum(fma(high - low, uniform(stream), low), high)
+    return new, where(new < x, new, low), where(new > x, new, high)
 
 
 @inline
@@ -121,26 +125,25 @@ def _rise(line: Line, old: Vector, new: Vector, gain: Vector, broken: Vector) ->
 
 
 @inline
-def _try(site: Any, x: Vector, buffer: Array, is_base: bool) -> tuple[Vector, Vector]:
-    """The calls' log-weight and violations at x, less those at the base."""
-    store(buffer, 0, x)
-    _compare(site, buffer, is_base)
-    return load(buffer, 0), load(buffer, WIDTH)
+def _change(found: Found, base: Found) -> Found:
+    gain = minimum(maximum(narrow(found[0] - base[0]), -_LARGEST_GAIN), _LARGEST_GAIN)
+    return gain, narrow(found[1] - base[1])
+
+
+@inline
+def _try(sites: Any, a: Vector, b: Vector, is_first: bool) -> tuple[Found, Found]:
+    values, results = sites[0].bench.values, sites[0].bench.results
+    if sites[0].count * sites[0].lanes == 1:  # Each lane is then another clique of one unit.
+        a, b = splat(first_lane(a)), splat(first_lane(b))
+    store(values, 0, a)
+    store(values, WIDTH, widen(a) * a)
+    store(values, 2 * WIDTH, b)
+    store(values, 3 * WIDTH, widen(b) * b)
+    _try_stored(sites, is_first)
+    found = load(results, 0), load(results, WIDTH)
+    return found, (load(results, 2 * WIDTH), load(results, 3 * WIDTH))
 
 
 @subroutine
-def _compare(site: Any, buffer: Array, is_base: bool) -> None:
-    wiring, weights, bench, state, at, lanes, position = site[0]
-    for lane in range(lanes):
-        old, new = np.float64(item(state, at + position * lanes + lane)), item(buffer, lane)
-        store(bench.changes, lane, new - old)
-        store(bench.changes, lanes + lane, (new - old) * (new + old))
-    try_values(wiring, weights, bench, state, at, lanes, position, 1)
-    results, stride = bench.results, bench.results.shape[1]
-    for row in range(2):
-        found, base = row * stride, (2 + row) * stride
-        for lane in range(lanes if is_base else 0):
-            store(results, base + lane, item(results, found + lane))
-        for lane in range(lanes):
-            change = item(results, found + lane) - item(results, base + lane)
-            store(buffer, row * WIDTH + lane, min(max(change, -_LARGEST_GAIN), _LARGEST_GAIN))
+def _try_stored(sites: Any, is_first: bool) -> None:
+    try_values(sites[0], sites[0].bench.values, 0, (2 * WIDTH, WIDTH), 2, is_first, splat(0.0))

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from energymodels.engine._call_kernels import Bench
-from energymodels.engine._field_kernels import Graph, Weights, add_lookups, add_products, value_of
+from energymodels.engine._field_kernels import Graph, Weights, add_products
+from energymodels.engine._lookup_kernels import Piece, add_lookups, note_states, value_of
 from energymodels.engine._matrix_kernels import add_dense_product, add_product, clear, transpose
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.jit import inline, kernel, subroutine
@@ -45,6 +46,7 @@ __all__ = [
     "Scratch",
     "Tiles",
     "add_scores",
+    "place_of",
     "record",
     "run_sweeps",
     "step_along_path",
@@ -57,6 +59,8 @@ BUNDLE = 128
 FORBIDDING = 1e33
 # In place of a reporter's address: report the field itself.
 REPORT_FIELD = -1
+# A piece's fields and values stay in the L1 cache if each has at most this many vectors.
+_CACHED_VECTORS = 64
 # The tasks that function terms add to a sweep.
 REFRESH, ADD_STATES, MOVE, CLIMB = range(4)
 
@@ -91,6 +95,7 @@ class Scratch(NamedTuple):
     tempered: Array
     value: Array
     square: Array
+    states: Array  # see `Piece`
     bench: Bench
 
 
@@ -101,24 +106,29 @@ def run_sweeps(
 ) -> None:  # fmt: skip
     """Run sweeps `begin` to `end` on some tiles.
 
-    `actions` holds each stage's mover and reporter, as addresses of unit kernels or 0, and whether
-    the mover only ever lowers the energy. `schedule` holds t and the penalty for each sweep.
+    `actions` is the table of `Actions`, and `schedule` holds t and the penalty for each sweep.
     """
-    has_calls = len(weights.calls) > 0  # Sums are cached for one tile.
+    has_calls, has_lookups = len(weights.calls) > 0, len(graph.lookups) > 0
     # `_serial_kernels.visit` is called by address, so that it compiles only if a model needs it.
     visit = (
         scratch.bench.addresses[0],
         box((graph.wiring, weights.calls, tiles, scratch, graph.stages)),
     )
-    bundle = BUNDLE if tiles.lanes == 1 and len(graph.blocks) and not has_calls else 1
+    # Sums and states are cached for one tile.
+    is_bundled = tiles.lanes == 1 and len(graph.blocks) and not (has_calls or has_lookups)
+    bundle, size = BUNDLE if is_bundled else 1, tiles.state.shape[1]
     for low in range(first_tile, last_tile, bundle):
         high = min(low + bundle, last_tile)
+        for stage in range(len(graph.stages) if has_lookups else 0):
+            first, count, at = graph.stages[stage, 0], graph.stages[stage, 1], low * size
+            whole = Piece(tiles.state, at, tiles.lanes, stage, first, count, scratch.states)
+            note_states(graph, whole, False)
         for sweep in range(begin, end):
             if len(schedule):
                 for tile in range(low, high):
                     step_along_path(tiles, tile, schedule[sweep, 0], schedule[sweep, 1])
             if has_calls:
-                call_address(visit[0], (visit[1], REFRESH, low, 0, 0))
+                call_address(visit[0], (visit[1], REFRESH, low, 0, 0, 0))
             reporting = outputs.report.size > 0 and sweep == end - 1
             for segment in range(len(graph.stage_starts) - 1):
                 first, last = graph.stage_starts[segment], graph.stage_starts[segment + 1]
@@ -133,11 +143,10 @@ def run_sweeps(
                     dense_at -= graph.stages[first, 0] * tiles.lanes
                     for stage in range(first, last):
                         mover, reporter = actions[stage, 0], actions[stage, 1] * reporting
-                        if mover or reporter:
+                        if (mover or reporter) and actions[stage, 3]:
                             _update_stage(
                                 graph, weights, tiles, outputs.report, scratch, visit,
-                                tile, stage, mover, reporter, actions[stage, 2] > 0,
-                                has_dense, dense_at,
+                                tile, stage, actions[stage], reporter, has_dense, dense_at,
                             )  # fmt: skip
                         if reporting and not reporter:
                             _report_state(graph, tiles, outputs.report, tile, stage)
@@ -160,6 +169,14 @@ def step_along_path(tiles: Tiles, tile: int, t: float, penalty: float) -> None:
 
 
 @inline
+def place_of(tiles: Tiles, tile: int) -> tuple[Vector, Vector]:
+    """Each lane's t and penalty."""
+    if tiles.path.size:
+        return load(tiles.path, 2 * tile * WIDTH), load(tiles.path, (2 * tile + 1) * WIDTH)
+    return splat(1.0), splat(FORBIDDING)
+
+
+@inline
 def _sum_blocks(
     graph: Graph,
     weights: Weights,
@@ -178,16 +195,20 @@ def _sum_blocks(
     stop = graph.stages[stage, 0] + graph.stages[stage, 1] * graph.stages[stage, 2]
     for tile in range(high - low):
         clear(scratch.dense, tile * stride, (stop - blocks[first, 0]) * tiles.lanes)
-    for block in range(first, last):
+    block = first
+    while block < last:
         n_targets, source, n_sources = blocks[block, 1], blocks[block, 2], blocks[block, 3]
-        at = low * size + source * tiles.lanes
+        at, own, block = low * size + source * tiles.lanes, block, block + 1
         if tiles.lanes == 1:
+            # The matrices of adjacent sources lie end to end, and so make one.
+            while block < last and blocks[block, 2] == source + n_sources:
+                n_sources, block = n_sources + blocks[block, 3], block + 1
             fields, states = (scratch.dense, 0, stride), (tiles.state, at, size)
-            matrix = (weights.dense, blocks[block, 4], blocks[block, 5])
+            matrix = (weights.dense, blocks[own, 4], blocks[own, 5])
             add_product(fields, states, matrix, high - low, n_sources, n_targets, scratch.masks)
         else:
             fields, states = (scratch.dense, 0, tiles.lanes), (tiles.state, at, tiles.lanes)
-            matrix = (weights.dense, blocks[block, 6], blocks[block, 7])
+            matrix = (weights.dense, blocks[own, 6], blocks[own, 7])
             add_dense_product(fields, matrix, states, n_targets, n_sources, tiles.lanes)
     return True
 
@@ -203,26 +224,32 @@ def _by_position(values: Array, position: int, i: int, lanes: int) -> Vector:
 @inline
 def _update_stage(
     graph: Graph, weights: Weights, tiles: Tiles, report: Array, scratch: Scratch, visit: Any,
-    tile: int, stage: int, mover: int, reporter: int, climbs: bool, has_dense: bool, dense_at: int,
+    tile: int, stage: int, action: Array, reporter: int, has_dense: bool, dense_at: int,
 ) -> None:  # fmt: skip
-    start, stop = graph.stages[stage, 0], graph.stages[stage, 0] + graph.stages[stage, 1]
-    step = 1 if graph.stages[stage, 5] >= 0 else PIECE // tiles.lanes
-    for first in range(start, stop, step):
+    mover, climbs, width = action[0], action[2] > 0, action[4]
+    first, stop = graph.stages[stage, 0], graph.stages[stage, 0] + action[3]
+    n_vectors = PIECE // WIDTH if width < 4 else max(_CACHED_VECTORS // width, 1)
+    per_vector = WIDTH if tiles.lanes == 1 else 1
+    while first < stop:
+        count = min(n_vectors * per_vector, stop - first)
+        if graph.stages[stage, 5] >= 0:
+            count = min(per_vector, item(graph.wiring.n_alike, first))
         update_piece(
             graph, weights, tiles, report, scratch, visit, tile, stage,
-            first, min(step, stop - first), mover, reporter, climbs, has_dense, dense_at,
+            first, count, width, mover, reporter, climbs, has_dense, dense_at,
         )  # fmt: skip
+        first += count
 
 
 @inline
 def update_piece(
     graph: Graph, weights: Weights, tiles: Tiles, report: Array, scratch: Scratch, visit: Any,
-    tile: int, stage: int, first: int, count: int,
+    tile: int, stage: int, first: int, count: int, width: int,
     mover: int, reporter: int, climbs: bool, has_dense: bool, dense_at: int,
 ) -> None:  # fmt: skip
     """Sum the fields of `count` units from the position `first`, report on them, and move them."""
-    n_units, width = graph.stages[stage, 1], graph.stages[stage, 2]
-    lanes, state, settings_at = tiles.lanes, tiles.state, stage * graph.settings.shape[1]
+    n_units, settings_at = graph.stages[stage, 1], stage * graph.settings.shape[1]
+    lanes, state = tiles.lanes, tiles.state
     field, bans, value, at = scratch.field, scratch.bans, scratch.value, tile * state.shape[1]
     lone, side_by_side = np.float32(0), splat(0.0)
     is_serial, is_finite = graph.stages[stage, 5] >= 0, graph.stages[stage, 4] > 0
@@ -243,15 +270,11 @@ def update_piece(
             add_products(field, to, graph, weights, state, at, position, count, 1, lone)
         else:
             add_products(field, to, graph, weights, state, at, position, count, WIDTH, side_by_side)
-    if has_lookups and lanes == 1:
-        add_lookups(field, bans, graph, weights.cells, state, at, first, count, stage, 1, lone)
-    elif has_lookups:
-        add_lookups(
-            field, bans, graph, weights.cells, state, at,
-            first, count, stage, WIDTH, side_by_side,
-        )  # fmt: skip
+    piece = Piece(state, at, lanes, stage, first, count, scratch.states)
+    if has_lookups:
+        add_lookups(graph, weights.cells, piece, field, bans, scratch.square)
     if is_serial and is_finite:
-        call_address(visit[0], (visit[1], ADD_STATES, tile, stage, first))
+        call_address(visit[0], (visit[1], ADD_STATES, tile, stage, first, count))
 
     felt = field
     if tiles.path.size or has_bans:
@@ -275,11 +298,14 @@ def update_piece(
                 address, felt, value, tiles.streams, stream, size, graph.settings, settings_at
             )
         if is_serial and action:
-            call_address(visit[0], (visit[1], CLIMB if climbs else MOVE, tile, stage, first))
+            task = CLIMB if climbs else MOVE
+            call_address(visit[0], (visit[1], task, tile, stage, first, count))
         scored = action == 1 and tiles.scores.size > 0
         for slot in range(width):
             place = at + (first + slot * n_units) * lanes
             _commit(tiles, scratch, target, tile, place, slot * PIECE, size, scored, has_bans)
+    if has_lookups:
+        note_states(graph, piece, False)
 
 
 @inline
@@ -287,9 +313,7 @@ def _temper(
     tiles: Tiles, scratch: Scratch, tile: int, position: int, to: int, size: int, has_bans: bool
 ) -> None:
     """Write the field at each chain's place on the path. `field` keeps its slope along the path."""
-    t, penalty = splat(1.0), splat(FORBIDDING)
-    if tiles.path.size:
-        t, penalty = load(tiles.path, 2 * tile * WIDTH), load(tiles.path, (2 * tile + 1) * WIDTH)
+    t, penalty = place_of(tiles, tile)
     for i in range(0, size, WIDTH):
         total = load(scratch.field, to + i)
         if tiles.path.size:
@@ -321,16 +345,14 @@ def _commit(
                 broken += where(inside, load(scratch.bans, to + i) * (new - old), 0.0)
         store(target, place + i, new)
     if scored:
-        add_scores(tiles, scratch.square, tile, gain, broken)
+        add_scores(tiles, tile, gain, broken)
 
 
 @inline
-def add_scores(tiles: Tiles, buffer: Array, tile: int, gain: Vector, broken: Vector) -> None:
-    store(buffer, 0, gain)
-    store(buffer, WIDTH, broken)
-    for lane in range(2 * WIDTH):
-        at = 3 * tile * WIDTH + lane
-        store(tiles.scores, at, item(tiles.scores, at) + item(buffer, lane))
+def add_scores(tiles: Tiles, tile: int, gain: Vector, broken: Vector) -> None:
+    at = 3 * tile * WIDTH
+    store(tiles.scores, at, load(tiles.scores, at) + gain)
+    store(tiles.scores, at + WIDTH, load(tiles.scores, at + WIDTH) + broken)
 
 
 @inline
@@ -348,8 +370,8 @@ def record(
     lanes, state = tiles.lanes, tiles.state
     at = tile * state.shape[1]
     if outputs.totals.size:
-        for i in range(at, at + state.shape[1]):
-            store(outputs.totals, i, item(outputs.totals, i) + item(state, i))
+        for i in range(at, at + state.shape[1] - WIDTH + 1, WIDTH):  # The rest is padding.
+            store(outputs.totals, i, load(outputs.totals, i) + load(state, i))
     small = outputs.small_draws.size > 0
     n_chains, n_draws, n_units = outputs.small_draws.shape if small else outputs.draws.shape
     turned = WIDTH * WIDTH

@@ -14,8 +14,9 @@ __all__ = ["Blocks", "find_blocks"]
 class Blocks(NamedTuple):
     """Dense matrices between pairs of segments, each stored twice: as it is, and transposed.
 
-    `table` has a row for each matrix, in order of target segment: the target's first position and
-    size, the source's, the offset and row stride of W[source, target], and those of its twin.
+    `table` has a row for each matrix, by target segment and then source: the target's first
+    position and size, the source's, the offset and row stride of W[source, target], and those of
+    its twin. In memory they have that order too, but with all the transposes last.
     """
 
     table: Array
@@ -53,8 +54,9 @@ def find_blocks(
     # Matrix k is W[rows[k], columns[k]], and matrix k + len(found) its transpose.
     source, target = np.concatenate([rows, columns]), np.concatenate([columns, rows])
     stride = round_up(reach[target], WIDTH) + LINE * (reach[target] > WIDTH)
-    bounds = offsets(reach[source] * stride)
-    offset, twin = bounds[:-1], np.roll(np.arange(len(source)), len(found))
+    stored = np.lexsort([source, target, source > target])
+    bounds = offsets((reach[source] * stride)[stored])
+    offset, twin = bounds[stored.argsort()], np.roll(np.arange(len(source)), len(found))
     sides = [starts[target], reach[target], starts[source], reach[source]]
     table = np.stack([*sides, offset, stride, offset[twin], stride[twin]], axis=1)
     i, j = place[first[pairs]], place[second[pairs]]

@@ -12,12 +12,12 @@ from energymodels.engine._serial_kernels import visit_address
 from energymodels.engine._sweep_kernels import (
     BUNDLE,
     FORBIDDING,
-    REPORT_FIELD,
     Outputs,
     Scratch,
     Tiles,
     run_sweeps,
 )
+from energymodels.engine.actions import Actions, Roles, roles_at, table_for
 from energymodels.engine.flips import Flips
 from energymodels.engine.ordering import LINE, Stage
 from energymodels.engine.placement import placement
@@ -63,16 +63,6 @@ def path_points(t: Array, progress: Array | None = None) -> Array:
     with np.errstate(divide="ignore"):
         penalty = -_PENALTY_POWER * np.log1p(-(t if progress is None else progress))
     return np.stack([t, np.minimum(penalty, FORBIDDING)], axis=-1, dtype=np.float32)
-
-
-class Actions(NamedTuple):
-    # For each stage, the roles of the unit kernels that move it and report on it, or None.
-    roles: tuple[tuple[str | None, str | None], ...]
-    # Their addresses in this process, and whether the move only ever lowers the energy.
-    table: Array
-    # If the moves can run as flips: the kernel that draws their thresholds, and `Flips.sums`.
-    threshold: int = 0
-    sums: Array = _NO_FLOATS
 
 
 class Recording:
@@ -129,7 +119,7 @@ class Chains:
         # Processor cycles for a sweep of all the chains.
         self.cycles = (plan.flip_cycles if self._flips else plan.cycles(self.lanes)) * self.n_tiles
         if self._flips:
-            self.tiles.state[:, : plan.n_used] = 1  # A flip needs a value to flip from.
+            self.tiles.state[:, plan.position] = 1  # A flip needs a value to flip from.
         self.frozen = np.zeros(len(plan.stages), bool)
         self._scratch: dict[int, Scratch] = {}
 
@@ -138,8 +128,14 @@ class Chains:
 
     def write(self, features: Array) -> None:
         """Set the chains' values from one row each, or one for all. NaN leaves a value as it is."""
-        values = self.as_tiles(features)
-        np.copyto(self.tiles.state, values, where=~np.isnan(values))
+        is_unknown = np.isnan(features)
+        if is_unknown.all():
+            return
+        state = self.tiles.state.reshape(self.n_tiles, self.plan.n_positions, self.lanes)
+        values, at = self._by_lane(features), self.plan.position
+        if is_unknown.any():
+            values = np.where(np.isnan(values), state.take(at, axis=1), values)
+        state[:, at] = values
 
     def clamp(self, features: Array) -> None:
         """Hold the values that are not NaN from now on."""
@@ -196,27 +192,18 @@ class Chains:
         reports: Callable[[Stage], bool] = lambda stage: True,
     ) -> Actions:
         """The unit kernels, by role, that move and report on each stage."""
-        roles = []
-        for stage, frozen in zip(self.plan.stages, self.frozen, strict=True):
-            move = mover if mover and not frozen and moves(stage) else None
-            report = reporter if reporter and reports(stage) else None
-            if stage.serial and not stage.group.n_states:
-                # Functions hide such a unit's mean, so a draw stands in for it.
-                move, report = (
-                    "gibbs" if move == "mean" else move,
-                    report if report == "field" else None,
-                )
-            roles.append((move, report))
+        roles = (
+            roles_at(
+                stage,
+                mover if mover and not frozen and moves(stage) else None,
+                reporter if reporter and reports(stage) else None,
+            )
+            for stage, frozen in zip(self.plan.stages, self.frozen.tolist(), strict=True)
+        )
         return self.resolved(tuple(roles))
 
-    def resolved(self, roles: tuple[tuple[str | None, str | None], ...]) -> Actions:
-        table = np.zeros((len(roles), 3), np.int64)
-        for row, stage, (mover, reporter) in zip(table, self.plan.stages, roles, strict=True):
-            kernels = stage.group.kernels
-            if mover:
-                row[0], row[2] = kernels[mover].address, mover == "mode"
-            if reporter:
-                row[1] = REPORT_FIELD if reporter == "field" else kernels[reporter].address
+    def resolved(self, roles: Roles) -> Actions:
+        table = table_for(self.plan, roles, self.lanes)
         mover = next((mover for mover, _ in roles if mover), None)
         if self._flips and mover in FLIP_THRESHOLDS and not table[:, 1].any():
             sums = self._flips.sums(table[:, 0] != 0)
@@ -302,13 +289,16 @@ class Chains:
 
     def as_tiles(self, features: Array) -> Array:
         tiled = aligned_zeros((self.n_tiles, self.plan.n_positions, self.lanes))
-        if len(features) > 1:
-            # The lanes past the last chain repeat others, so that they too hold valid states.
-            rows = np.resize(features, (self.n_tiles, self.lanes, features.shape[1]))
-            tiled[:, self.plan.position] = rows.transpose(0, 2, 1)
-        else:
-            tiled[:, self.plan.position] = features.T
+        tiled[:, self.plan.position] = self._by_lane(features)
         return tiled.reshape(self.tiles.state.shape)
+
+    def _by_lane(self, features: Array) -> Array:
+        """Rows as (tile, feature, lane). Lanes past the last chain repeat others, to be valid."""
+        rows = features.astype(np.float32, copy=False)
+        if len(rows) == 1:
+            return rows.T
+        rows = rows.take(np.arange(self.n_tiles * self.lanes), axis=0, mode="wrap")
+        return rows.reshape(self.n_tiles, self.lanes, rows.shape[1]).transpose(0, 2, 1)
 
     def _new_scratch(self) -> Scratch:
         plan = self.plan
@@ -324,9 +314,10 @@ class Chains:
         return Scratch._make(
             [
                 aligned_zeros((n_rows, round_up(longest * self.lanes, WIDTH) + WIDTH + LINE)),
-                np.zeros(n_rows * (longest // MASK_BITS + 1), np.int64),
+                np.zeros(n_rows * (plan.n_positions // MASK_BITS + 1), np.int64),
                 *pieces,
-                aligned_zeros(2 * WIDTH * WIDTH),
+                aligned_zeros(4 * WIDTH * WIDTH),
+                aligned_zeros(plan.n_positions * self.lanes if len(plan.graph.lookups) else 0),
                 plan.calls.new_bench(self.lanes),
             ]
         )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from energymodels.engine._colour_kernels import colour_sides
+from energymodels.engine.reads import find_reads
 from energymodels.model.polynomial import Polynomial
 from energymodels.numerics.arrays import Array, round_up
 from energymodels.numerics.vectors import WIDTH
@@ -20,7 +21,8 @@ class Stage(NamedTuple):
     """Units of one group and colour: independent given the rest, so they move at once.
 
     Statistic j of its i-th unit lies at position `start + j * len(units) + i`. Units that
-    function terms read are in `serial` stages: they may depend on each other, and move in turn.
+    function terms read are in `serial` stages: they move a vector at a time, or one by one if
+    they share a clique that is too wide to colour.
     """
 
     group: Group
@@ -59,7 +61,12 @@ class Ordering:
         layout, colours = polynomial.layout, polynomial.derived(colour)
         serial = polynomial.functions.units
         keys = 2 * (colours * len(layout.groups) + layout.group_of) + serial
-        units = np.argsort(keys, kind="stable")
+        # Units stand beside their like. Those whose function terms match move as one vector, and
+        # loops over equally many neighbours are well predicted.
+        likeness = np.diff(polynomial.adjacency.indptr).astype(np.uint64)
+        if serial.any():
+            likeness[serial] = polynomial.derived(find_reads).signatures[serial]
+        units = np.lexsort([likeness, keys])
         runs = np.split(units, np.flatnonzero(np.diff(keys[units])) + 1) if len(units) else []
 
         self.stages: list[Stage] = []
@@ -83,6 +90,15 @@ class Ordering:
             coupled = stop + len(run) * len(group.slots("bias"))
             self.segments[-1] = self.segments[-1]._replace(reach=coupled - self.segments[-1].start)
             stop += size
+        # Whether each stage can move as one with the last, as many small groups of one kind do.
+        self.joins_last = np.array([False, *map(_can_join, self.stages, self.stages[1:])])
+        self.joins_last = self.joins_last[: len(self.stages)]
+        self.joins_last[[segment.first_stage for segment in self.segments]] = False
         # Vector loads run on past the last position. An odd count of cache lines spreads the same
         # position of successive chains over all the cache's sets.
         self.n_positions: int = round_up(stop, WIDTH) + 2 * WIDTH + LINE
+
+
+def _can_join(a: Stage, b: Stage) -> bool:
+    is_alike = (a.colour, type(a.group)) == (b.colour, type(b.group))
+    return is_alike and a.group.width == b.group.width == 1 and not (a.serial or b.serial)

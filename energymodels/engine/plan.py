@@ -9,6 +9,7 @@ import numpy as np
 from energymodels.engine._field_kernels import Graph, Weights
 from energymodels.engine._flip_kernels import FLIP_PANEL
 from energymodels.engine.blocks import find_blocks
+from energymodels.engine.lookups import find_lookups
 from energymodels.engine.ordering import LINE, Ordering
 from energymodels.engine.wiring import Switchboard
 from energymodels.model.model import Model
@@ -102,11 +103,10 @@ class Plan:
         self.stages, self.position = ordering.stages, ordering.position
         self.n_positions, self.stage_of = ordering.n_positions, ordering.stage_of
         # For each unit: its first position, the distance between its statistics, and their count.
-        self._places = np.stack(
+        places = np.stack(
             [self.position[self.layout.first_feature], ordering.spacing, self.layout.widths], axis=1
         ).astype(np.int64)
-        skips = np.array([group.first_indicator for group in self.layout.groups], np.int64)
-        self._n_skipped = skips[self.layout.group_of]
+        self.joins_last = ordering.joins_last
 
         ends = self.position[polynomial.monomials[2].T]
         first, second = np.minimum(*ends), np.maximum(*ends)
@@ -121,11 +121,8 @@ class Plan:
 
         edges, edge_origins = self._edges(first[is_sparse], second[is_sparse])
         products, product_origins = self._products(polynomial)
-        readout = self._places.copy()
-        # Unless its statistics are all indicators, a unit's value is the first of them.
-        readout[(self.layout.n_states == 0) | (self._n_skipped > 0), 2] = 1
-        has_one_state = (self.layout.n_states == 1) & (self._n_skipped == 0)
-        readout[has_one_state, 0] = self.n_positions - 1  # Padding, which is always 0.
+        lookups = find_lookups(polynomial, places)
+        lookup_starts, by_position = self._by_position(lookups.targets)
         self.calls = Switchboard(polynomial, ordering)
         stages = [
             (s.start, len(s.units), s.group.width, s.group.first_indicator, s.group.n_states, at)
@@ -139,17 +136,19 @@ class Plan:
             self.blocks.table,
             *edges,
             *products,
-            *self._lookups(polynomial),
-            readout,
+            lookup_starts,
+            lookups.rows[by_position],
+            lookups.members,
+            self._readout(places),
             self.calls.wiring,
         )
 
-        cells = np.arange(polynomial.cells.start, polynomial.cells.stop)
-        parts = [polynomial.spans[2].start + edge_origins, product_origins, cells]
+        parts = [polynomial.spans[2].start + edge_origins, product_origins, lookups.origins]
         self.origins = np.concatenate([np.arange(self.layout.n_features), *parts])
         self._bounds = offsets([self.n_positions, *map(len, parts)]).tolist()
         self.slots = np.concatenate([self.position, np.arange(self.n_positions, self._bounds[-1])])
         self.n_used = self.stages[-1].stop if self.stages else 0
+        self._bounds[-1] += WIDTH  # A table's last row is read as a whole vector.
         # Where the float64 weights of calls start, and then the dense ones.
         self._calls_at = round_up(self._bounds[-1], WIDTH)
         self._dense_at = self._calls_at + round_up(2 * self.calls.n_weights, WIDTH)
@@ -167,7 +166,7 @@ class Plan:
     def for_sweeps(self) -> "Plan":
         """A copy that is light to send: it can sweep bound weights, and cannot bind any."""
         plan = Plan.__new__(Plan)
-        kept = ("graph", "stages", "calls", "position", "stage_of", "n_positions")
+        kept = ("graph", "stages", "calls", "position", "stage_of", "n_positions", "joins_last")
         vars(plan).update({name: vars(self)[name] for name in kept})
         nothing = np.zeros(0, np.intp)
         plan.blocks = self.blocks._replace(pairs=nothing, cells=nothing, twin_cells=nothing)
@@ -207,16 +206,27 @@ class Plan:
 
     def cycles(self, lanes: int) -> float:
         """Roughly how many processor cycles a sweep takes, for one tile of `lanes` chains."""
-        graph = self.graph
+        return self._cycles[lanes > 1]
+
+    @functools.cached_property
+    def _cycles(self) -> tuple[float, float]:
+        graph, (_, n_units, widths, _, n_states, constants) = self.graph, self.graph.stages.T
         reads = len(graph.edge_sources) + 2 * len(graph.product_members)
-        lookups = 4 * int(np.sum(graph.lookups[:, 1] - graph.lookups[:, 0]))
-        n_moves = sum(len(stage.units) if stage.serial else 1 for stage in self.stages)
-        calls = 100 * self.calls.n_calls + self.calls.n_numbers * (5 + 1.5 * lanes)
-        if lanes == 1:
-            per_stage = 250 * n_moves + 20 * len(self.blocks.table) + calls
-            return 2 * (reads + lookups) + self.blocks.n_cells / 50 + self.n_positions + per_stage
-        per_stage = 150 * n_moves + calls
-        return 3 * reads + 10 * lookups + self.blocks.n_cells + 30 * self.n_positions + per_stage
+        reads += int(np.sum(graph.lookups[:, 1] - graph.lookups[:, 0]))
+        n_lookups = np.diff(graph.lookup_starts[np.append(graph.stages[:, 0], self.n_used)])
+        cells, is_plain = n_lookups * n_states, (constants < 0) & ~self.joins_last
+        has_rows = (n_states > 2) & (n_states <= WIDTH)
+        lookups = int(np.where(has_rows, 15 * n_lookups, 6 * cells).sum())
+        tile_lookups = int(np.where(has_rows, np.minimum(cells, 6 * n_lookups), cells).sum())
+        is_across = (n_units == 1) & (widths == n_states)
+        n_vectors = np.where(is_across, np.minimum(widths, 8), -(-n_units // WIDTH) * widths)
+
+        alone = 2 * reads + lookups + self.blocks.n_cells / 100 + 30 * n_vectors[is_plain].sum()
+        alone += 250 * (is_plain.sum() + self.calls.n_vectors)
+        tile = 3 * reads + 70 * tile_lookups + self.blocks.n_cells + 30 * self.n_used
+        tile += 150 * (is_plain.sum() + n_units[constants >= 0].sum())
+        alone, tile = alone + self.calls.cycles(1), tile + self.calls.cycles(WIDTH)
+        return float(100 + alone), float(1000 + tile)
 
     @property
     def flip_cycles(self) -> float:
@@ -239,6 +249,15 @@ class Plan:
             block = weights.dense[offset : offset + m * stride].reshape(m, stride)
             matrix[source : source + m, target : target + n] += block[:, :n]
         return matrix
+
+    def _readout(self, places: Array) -> Array:
+        readout, layout = places.copy(), self.layout
+        # Unless its statistics are all indicators, a unit's value is the first of them.
+        is_one_hot = np.array([bool(group.state_shape) for group in layout.groups], bool)
+        readout[~is_one_hot[layout.group_of], 2] = 1
+        is_constant = is_one_hot[layout.group_of] & (layout.n_states == 1)
+        readout[is_constant, 0] = self.n_positions - 1  # Padding, which is always 0.
+        return readout
 
     def _by_position(self, targets: Array) -> tuple[Array, Array]:
         """Where each position's items start once sorted by target, and that order."""
@@ -265,34 +284,3 @@ class Plan:
         shifts = np.repeat(offsets(size)[by_target] - bounds[:-1], size[by_target])
         members = np.concatenate(others)[shifts + np.arange(bounds[-1])].astype(np.uint32)
         return (starts, bounds, members), np.concatenate(origins)[by_target]
-
-    def _lookups(self, polynomial: Polynomial) -> tuple[Array, Array, Array]:
-        """Each table's clique, once for each of its distinct units."""
-        targets, lookups, members = [_NO_INDICES], [], []
-        n_members = 0
-        for units, strides, starts in polynomial.tables:
-            places, skipped = self._places[units.ravel()], self._n_skipped[units.ravel()]
-            places[:, 0] += skipped * places[:, 1]
-            places[:, 2] -= skipped
-            # The statistic of a unit with one state is 1, but its state is 0.
-            steps = strides * (self.layout.n_states[units] > 1)
-            members.append(np.column_stack([places, steps.ravel()]))
-            begin = n_members + len(strides) * np.arange(len(units))
-            n_members += units.size
-            for column, unit in enumerate(units.T):
-                same = units == unit[:, None]
-                is_first = same.argmax(axis=1) == column
-                rows = [
-                    begin,
-                    begin + len(strides),
-                    starts - polynomial.cells.start,
-                    same @ strides,
-                ]
-                lookups.append(np.stack(rows, axis=1)[is_first])
-                targets.append(self._places[unit[is_first], 0])
-        position_starts, order = self._by_position(np.concatenate(targets))
-        nothing = np.zeros((0, 4), np.int64)
-        lookup_table, member_table = (
-            np.concatenate([nothing, *rows]) for rows in (lookups, members)
-        )
-        return position_starts, lookup_table[order], member_table

@@ -5,8 +5,9 @@ its own meaning to `WIDTH`, `PIECE`, the primitives that make vectors, and the c
 """
 
 from energymodels.engine._call_kernels import Bench, Wiring, refresh_sums
-from energymodels.engine._field_kernels import Graph, Weights, value_of
+from energymodels.engine._field_kernels import Graph, Weights
 from energymodels.engine._ladder_kernels import Rungs, place_on_path, swap_rungs
+from energymodels.engine._lookup_kernels import value_of
 from energymodels.engine._serial_kernels import visit
 from energymodels.engine._sweep_kernels import (
     REPORT_FIELD,

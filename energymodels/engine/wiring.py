@@ -4,14 +4,17 @@ import numpy as np
 
 from energymodels.engine._call_kernels import Bench, Wiring
 from energymodels.engine.ordering import Ordering
+from energymodels.engine.reads import find_reads, n_equal_from
 from energymodels.model.polynomial import Polynomial
 from energymodels.numerics.arrays import Array, aligned_zeros, offsets
+from energymodels.numerics.vectors import WIDTH
 
 __all__ = ["Switchboard"]
 
 # A number with more addends than this is cached, and a shorter one is added up when it is needed.
 _MOST_UNCACHED = 2
-_NOTHING = np.zeros(0, np.int64)
+# The most vectors that a slice step keeps between its trials, and about how many pairs it tries.
+_MOST_SETTLED, _SLICE_TRIES = 2**14, 6
 
 
 class Switchboard:
@@ -20,70 +23,86 @@ class Switchboard:
     def __init__(self, polynomial: Polynomial, ordering: Ordering) -> None:
         layout, self.functions = polynomial.layout, polynomial.functions
         self._runs = runs = list(self.functions)
-        sizes = np.array([calls.row_size for calls in runs], np.int64)
-        n_cliques = np.array([calls.n_cliques for calls in runs], np.int64)
-        first_numbers = offsets(sizes * n_cliques)
-        run_of = np.repeat(np.arange(len(runs)), [len(calls.cells) for calls in runs])
-        cells = np.concatenate([_NOTHING, *(calls.cells for calls in runs)])
-        features = np.concatenate([_NOTHING, *(calls.features for calls in runs)])
-        numbers, places = cells + first_numbers[run_of], cells % sizes[run_of]
-
-        counts = np.bincount(numbers, minlength=first_numbers[-1])
+        reads = polynomial.derived(find_reads)
+        counts = np.bincount(reads.numbers, minlength=reads.n_numbers)
         is_cached = np.append(counts > _MOST_UNCACHED, False)
-        self._n_cached = int(is_cached.sum())
+        self._n_cached, self.n_weights = int(is_cached.sum()), len(reads.features) + len(runs)
 
-        # The addends that read a unit, by unit and then by clique.
-        own = np.flatnonzero(features >= 0)
-        firsts = layout.first_feature[layout.unit_of[features[own]]]
-        order = np.argsort(ordering.position[firsts], kind="stable")
-        own, firsts = own[order], firsts[order]
-        positions, rows = ordering.position[firsts], (numbers - places)[own]
-        begins = np.flatnonzero(np.diff(positions, prepend=-1) | np.diff(rows, prepend=-1))
-        ends = np.append(begins[1:], len(own))[: len(begins)]
-
-        bounds = 2 * len(runs) + offsets([len(calls.bounds) for calls in runs])[:-1]
-        serial = [stage.group for stage in ordering.stages if stage.serial]
-        constants = [
-            g.settings()[2:] if g.levels is None else g.statistics(g.levels).ravel() for g in serial
-        ]
-        # For each stage, where its constants start, or −1 if no function reads its units.
+        positions = ordering.position[layout.first_feature[reads.units]]
+        cliques = reads.cliques[np.argsort(positions, kind="stable")]
+        starts = offsets(np.bincount(positions, minlength=ordering.n_positions if runs else 0))
+        n_alike, constants = np.zeros(len(starts), np.int64), [np.zeros(0)]
+        # For each stage: where its constants start, or −1 if no function reads its units, and
+        # whether its units are independent given the rest.
         self.stage_constants = np.full(len(ordering.stages), -1)
-        is_serial = np.array([stage.serial for stage in ordering.stages], bool)
-        self.stage_constants[is_serial] = offsets([len(part) for part in constants])[:-1]
+        self.is_independent = np.ones(len(ordering.stages), bool)
+        n_constants = 0
+        for index, (group, _, units, start, is_serial) in enumerate(ordering.stages):
+            if not is_serial:
+                continue
+            levels = group.levels
+            constants.append(group.settings()[2:] if levels is None else group.statistics(levels))
+            self.stage_constants[index] = n_constants
+            n_constants += np.size(constants[-1])
+            bounds = starts[start : start + len(units) + 1]
+            rows = cliques[bounds[0] : bounds[-1], 1]
+            self.is_independent[index] = is_independent = len(np.unique(rows)) == len(rows)
+            # A vector is better filled by a unit's own cliques, if it has more of those.
+            left = n_equal_from(reads.signatures[units])
+            is_fuller = is_independent & (left >= np.minimum(np.diff(bounds), WIDTH))
+            n_alike[start : start + len(units)] = np.where(is_fuller, left, 1)
+
+        sizes = np.array([calls.row_size for calls in runs], np.int64)
+        bounds = 2 * len(runs) + offsets([len(calls.bounds) for calls in runs])[:-1]
         self.wiring = Wiring(
-            starts=offsets(
-                np.bincount(positions[begins], minlength=ordering.n_positions if runs else 0)
-            ),
-            cliques=np.stack([run_of[own[begins]], rows[begins], begins, ends], axis=1),
-            own=np.stack([places[own], features[own] - firsts, own], axis=1),
+            starts=starts,
+            cliques=cliques,
+            own=reads.own,
             numbers=np.stack([offsets(counts), np.where(is_cached, is_cached.cumsum() - 1, -1)], 1),
-            addends=np.where(features < 0, -1, ordering.position[features]).astype(np.int64)
-            if runs
-            else _NOTHING,
+            addends=np.where(reads.features < 0, np.int64(-1), ordering.position[reads.features]),
             runs=np.concatenate([np.stack([bounds, sizes], 1).ravel(), *(c.bounds for c in runs)]),
-            constants=np.concatenate([[], *constants]),
+            constants=np.concatenate(constants, axis=None),
+            n_alike=n_alike,
         )
-        self.n_weights = len(features) + len(runs)
+
+        # For each clique of each unit: its vectors of settled numbers, and its trials.
+        n_vectors = sizes[reads.cliques[:, 0]] + reads.cliques[:, 3] - reads.cliques[:, 2] + 1
+        n_states = layout.n_states[reads.units]
+        per_real_unit = np.bincount(reads.units, n_vectors * (n_states == 0), 1)
+        self._n_settled = int(n_vectors.max(initial=min(per_real_unit.max(), _MOST_SETTLED)))
         self._longest_row = int(sizes.max(initial=0))
-        self._most_trials = max([2, *(group.n_states for group in serial)])
-        self._widest = max([2, *(group.width for group in serial)])
-        n_trials = np.where(layout.n_states, layout.n_states, 16)[layout.unit_of[firsts[begins]]]
-        # How many calls a sweep makes, and how many numbers it passes for each chain.
-        self.n_calls, self.n_numbers = len(begins), int(n_trials @ (sizes[run_of[own[begins]]] + 2))
+        self._most_trials = int(n_states.max(initial=2))
+        self._widest = int(layout.widths[reads.units].max(initial=4))
+        # Processor cycles: those for each vector of sites, and those for each site.
+        n_tries, n_trials = np.where(n_states, 1, _SLICE_TRIES), np.maximum(n_states, 2)
+        per_vector = n_tries * (100 + 6 * n_vectors * n_trials)
+        costs = np.array([calls.evaluator.cycles for calls in runs])[reads.cliques[:, 0]]
+        per_site = float(n_tries * n_trials @ costs)
+        shares = np.where(n_alike[positions] > 1, n_alike[positions], reads.cliques[:, 4])
+        self._cycles = per_vector @ (1 / np.minimum(shares, WIDTH)) + 8 * n_vectors.sum() + per_site
+        self._tile_cycles = per_vector.sum() + WIDTH * per_site
+        self.n_vectors = int(np.sum(1 / np.minimum(n_alike[n_alike > 0], WIDTH)))
+
+    def cycles(self, lanes: int) -> float:
+        """Roughly what the calls add to a sweep of one tile."""
+        return float(self._cycles if lanes == 1 else self._tile_cycles)
 
     def weights(self, multipliers: Array, operands: Array) -> Array:
         return np.concatenate([*(calls.weights(operands) for calls in self._runs), multipliers])
 
-    def new_bench(self, lanes: int) -> Bench:
-        count = self._most_trials * lanes
-        sizes = self._n_cached * lanes, (self._longest_row + 2) * count, self._widest * count
-        return Bench._make(
-            [
-                np.array([0, *(calls.address for calls in self._runs), 0], np.int64),
-                *(aligned_zeros(size, np.float64) for size in sizes),
-                aligned_zeros((4, count), np.float64),
-            ]
+    def new_bench(self, lanes: int, width: int = WIDTH) -> Bench:
+        """Working memory for tiles of `lanes` chains, and vectors of `width` lanes."""
+        shapes: list[int | tuple[int, int]] = [
+            self._n_cached * lanes,
+            (2, self._n_settled * width),
+            (self._longest_row + 2) * self._most_trials * width,
+            self._widest * width,
+            2 * self._most_trials * width,
+        ]
+        addresses = np.array(
+            [0, *(calls.evaluator.compiled.address for calls in self._runs), 0], np.int64
         )
+        return Bench(addresses, *(aligned_zeros(shape, np.float64) for shape in shapes))
 
     def check(self, bench: Bench) -> None:
         """Raise an error if a formula has failed on this bench."""

@@ -15,7 +15,7 @@ from energymodels.exact._math_kernels import exp, log
 from energymodels.exact.factors import Cliques
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.jit import inline, kernel, subroutine
-from energymodels.numerics.streams import _next_bits as random_bits
+from energymodels.numerics.streams import random_bits
 from energymodels.numerics.vectors import WIDTH, item, store
 
 # The most entries of a message that are worked on at a time.

@@ -11,7 +11,7 @@ from energymodels.numerics.functions import log, minimum, sin
 from energymodels.numerics.jit import inline
 from energymodels.numerics.vectors import WIDTH, Vector, fma, load, sqrt, store, to_float
 
-__all__ = ["STREAM_WORDS", "Seed", "generator", "new_streams", "normal", "uniform"]
+__all__ = ["STREAM_WORDS", "Seed", "generator", "new_streams", "normal", "random_bits", "uniform"]
 
 Seed: TypeAlias = int | np.random.Generator | None
 
@@ -39,7 +39,7 @@ def _rotate(bits: Vector, by: int) -> Vector:
 
 
 @inline
-def _next_bits(stream: Any) -> Vector:
+def random_bits(stream: Any) -> Vector:
     a, b = load(stream, 0), load(stream, WIDTH)
     c, d = load(stream, 2 * WIDTH) ^ a, load(stream, 3 * WIDTH)
     store(stream, 0, a ^ b ^ d)
@@ -55,7 +55,7 @@ def uniform(stream: Any) -> Vector:
 
     It is never 0, so `uniform(stream) < p` never holds for an impossible event.
     """
-    return minimum(fma(to_float(_next_bits(stream) >> 1), 2.0**-31, 2.0**-32), _BELOW_ONE)
+    return minimum(fma(to_float(random_bits(stream) >> 1), 2.0**-31, 2.0**-32), _BELOW_ONE)
 
 
 @inline

@@ -1,6 +1,6 @@
 """Portable SIMD vectors for numba kernels.
 
-A vector holds `WIDTH` float32, uint32 or boolean lanes. Python's operators work lane by lane, and
+A vector holds `WIDTH` float, uint32 or boolean lanes. Python's operators work lane by lane, and
 numbers are broadcast. LLVM splits a vector over whatever registers the CPU has, so vectorising is
 certain, where a loop vectoriser gives up silently. Arrays are addressed by flat offsets, which
 `NUMBA_BOUNDSCHECK=1` checks. The functions here exist only inside kernels.
@@ -27,6 +27,7 @@ __all__ = [
     "box",
     "call_address",
     "count_ones",
+    "first_lane",
     "fma",
     "gather",
     "item",
@@ -34,6 +35,7 @@ __all__ = [
     "lane_numbers",
     "load",
     "load_like",
+    "narrow",
     "primitive",
     "splat",
     "sqrt",
@@ -42,6 +44,7 @@ __all__ = [
     "trailing_zeros",
     "transpose_square",
     "where",
+    "widen",
     "zeros",
 ]
 
@@ -56,7 +59,12 @@ if _FEATURES is None:
 REGISTER = 16 if "+avx512f" in _FEATURES else 8
 
 _I32 = ir.IntType(32)
-_ELEMENTS = {types.float32: ir.FloatType(), types.uint32: _I32, types.boolean: ir.IntType(1)}
+_ELEMENTS = {
+    types.float32: ir.FloatType(),
+    types.float64: ir.DoubleType(),
+    types.uint32: _I32,
+    types.boolean: ir.IntType(1),
+}
 
 
 class VectorType(types.Type):  # type: ignore[misc]
@@ -93,6 +101,9 @@ class _Emitter:
             return value
         if not isinstance(wanted, VectorType):
             return self.context.cast(self.builder, value, found, wanted)
+        if isinstance(found, VectorType):
+            resize = self.builder.fpext if wanted.dtype == types.float64 else self.builder.fptrunc
+            return resize(value, wanted.llvm)
         if wanted.count == 1:
             return self.operand(index, wanted.dtype)
         blank = ir.Constant(wanted.llvm, None)
@@ -173,8 +184,13 @@ def _register(function: Any, result: Any, emit: Callable[[Any], Any], *accepted:
 
 
 def _widest(*operands: Any) -> Any:
-    """The vector type among the operands; float32 if all are numbers."""
-    return next((kind for kind in operands if isinstance(kind, VectorType)), types.float32)
+    """The widest vector type among the operands; float32 if all are numbers."""
+    vectors = [kind for kind in operands if isinstance(kind, VectorType)]
+    return max(vectors, key=lambda kind: kind.dtype == types.float64, default=types.float32)
+
+
+def _holding(dtype: Any, like: Any) -> Any:
+    return VectorType(dtype, like.count) if isinstance(like, VectorType) else dtype
 
 
 def _define_operator(name: str, on_floats: str | None, on_bits: str, compares: bool) -> None:
@@ -186,7 +202,8 @@ def _define_operator(name: str, on_floats: str | None, on_bits: str, compares: b
 
     def emit(call: _Emitter) -> Any:
         kind = _widest(*call.types)
-        method = getattr(call.builder, str(on_floats) if kind.dtype == types.float32 else on_bits)
+        is_float = isinstance(kind.dtype, types.Float)
+        method = getattr(call.builder, str(on_floats) if is_float else on_bits)
         operands = call.operand(0, kind), call.operand(1, kind)
         return method(_COMPARISONS[name], *operands) if compares else method(*operands)
 
@@ -254,7 +271,7 @@ def load(call: _Emitter) -> Any:
     return call.read()
 
 
-@primitive(lambda array, offset, like: like)
+@primitive(lambda array, offset, like: _holding(array.dtype, like))
 def load_like(call: _Emitter) -> Any:
     """`load_like(array, offset, like)`: one value or a vector, whichever `like` is."""
     return call.read()
@@ -270,12 +287,10 @@ def item(call: _Emitter) -> Any:
 def store(call: _Emitter) -> None:
     """`store(array, offset, value)`: write a number or a vector, converted to the array's type."""
     dtype, found = call.types[0].dtype, call.types[2]
-    if not isinstance(found, VectorType):
-        value = call.operand(2, dtype)
-    elif dtype == types.int8:
+    if isinstance(found, VectorType) and dtype == types.int8:
         value = call.builder.fptosi(call.values[2], ir.VectorType(ir.IntType(8), found.count))
     else:
-        value = call.values[2]
+        value = call.operand(2, _holding(dtype, found))
     call.builder.store(value, call.address(0, value.type), align=_alignment(value.type))
 
 
@@ -295,6 +310,17 @@ def gather(call: _Emitter) -> Any:
     for lane in map(_I32, range(call.result.count)):
         values = builder.insert_element(values, fetch(builder.extract_element(indices, lane)), lane)
     return values
+
+
+@primitive(lambda x: _holding(types.float64, x))
+def widen(call: _Emitter) -> Any:
+    """`widen(x)`: floats in float64. Arithmetic on two vectors is in the wider of their types."""
+    return call.operand(0, call.result)
+
+
+@primitive(lambda x: _holding(types.float32, x))
+def narrow(call: _Emitter) -> Any:
+    return call.operand(0, call.result)
 
 
 @primitive(lambda a, b, c: _widest(a, b, c))
@@ -337,6 +363,13 @@ def as_float(call: _Emitter) -> Any:
 def to_float(call: _Emitter) -> Any:
     """`to_float(integers)`: the floats nearest to integers below 2³¹."""
     return call.builder.sitofp(call.values[0], call.result.llvm)
+
+
+@primitive(lambda x: types.float32)
+def first_lane(call: _Emitter) -> Any:
+    """`first_lane(x)`: that of a vector, or a number itself."""
+    x = call.values[0]
+    return call.builder.extract_element(x, _I32(0)) if isinstance(x.type, ir.VectorType) else x
 
 
 @primitive(lambda condition: types.int64)

@@ -63,7 +63,7 @@ def _run_round(walk: Walk, is_free: Array, n_sweeps: int, budget: Budget) -> _Ro
     first, second = (halves - common) / ranges(layout, common)
     straying = (np.minimum(abs(first), abs(second)) * (first * second > 0)).max(axis=0)
     walk.is_apart = ((r_hats > _R_HAT) | (straying > _STRAYING)).any(axis=1)
-    if worst > _R_HAT:
+    if not worst <= _R_HAT:  # NaN too.
         return _Round(f"R-hat is {worst:.3g} for {_worst_unit(layout, r_hats)}", shortfall)
     if straying.max(initial=0) > _STRAYING:
         return _Round(

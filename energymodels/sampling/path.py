@@ -91,8 +91,10 @@ class Path:
         if layout.hidden.any() and layout.n_features > _WIDE * len(states):
             # Wide layers sweep far faster if they stay sparse all along the path. They have room
             # to keep the match, less just the part that tells the chains apart.
-            mixture = np.linalg.lstsq(deviations @ deviations.T, pull, rcond=1e-10)[0]
-            return np.asarray(matched - mixture @ deviations)
+            # Real units stay matched, since any other field of theirs may be improper.
+            finite = deviations * ~is_real
+            mixture = np.linalg.lstsq(finite @ finite.T, pull, rcond=1e-10)[0]
+            return np.asarray(matched - mixture @ finite)
         left = self.density.at(states).constant - states @ base
         share = 1.0 if pull.var() < 1e-9 else float(np.clip(pull @ left / (pull @ pull), 0, 1))
         return np.asarray(base + share * (matched - base))

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from energymodels.numerics.arrays import Array, offsets, slices
 from energymodels.terms._call_kernels import evaluate_cliques
-from energymodels.terms.evaluator import FormulaError, Operand
+from energymodels.terms.evaluator import Evaluator, FormulaError, Operand
 
 if TYPE_CHECKING:
     from energymodels.terms.formula import Formula
@@ -48,8 +48,8 @@ class Calls:
         return int(self.bounds[-1])
 
     @property
-    def address(self) -> int:
-        return self.formula.address(self.operands)
+    def evaluator(self) -> Evaluator:
+        return self.formula.evaluator(self.operands)
 
     def weights(self, theta: Array) -> Array:
         """What each addend multiplies its feature by."""
@@ -126,7 +126,8 @@ class Calls:
 
     def _evaluate(self, rows: Array, strict: bool, gradient: str | None = None) -> Array:
         out = np.empty((self.n_cliques, 2, rows.shape[2]))
-        evaluate_cliques(self.formula.address(self.operands, gradient), rows, self.bounds, out)
+        address = self.formula.evaluator(self.operands, gradient).compiled.address
+        evaluate_cliques(address, rows, self.bounds, out)
         if strict and np.isnan(out[:, 0]).any():
             clique, row = np.argwhere(np.isnan(out[:, 0]))[0]
             raise self.failure(rows[clique, :, row])

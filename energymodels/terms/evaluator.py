@@ -9,12 +9,18 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 from numba import types
-from numba.core import errors
+from numba.core import cgutils, errors
 
 from energymodels.numerics.jit import inline
+from energymodels.numerics.vectors import primitive
 from energymodels.terms._call_kernels import SIGNATURE, split_energy, split_violation
 
-__all__ = ["FormulaError", "Operand", "compile_evaluator"]
+__all__ = ["Evaluator", "FormulaError", "Operand", "compile_evaluator", "emit_attempt"]
+
+# Calls in compiled code to functions that take tens of cycles, such as exp.
+_SLOW_CALL = re.compile(
+    r"call .*double @(?!llvm\.(fabs|fmuladd|max|min|floor|ceil|rint|sqrt|copys))"
+)
 
 _LOOP = """
 def evaluate(rows, bounds, out, count):
@@ -22,11 +28,7 @@ def evaluate(rows, bounds, out, count):
     {buffers}
     for i in range(count):
         {copies}
-        try:
-            value = np.float64(function({arguments}))
-        except Exception:
-            value = np.nan
-        out[i], out[count + i] = split(value)
+        out[i], out[count + i] = split(attempt(function, ({arguments},), {is_constraint}))
 """
 
 
@@ -56,10 +58,37 @@ def _as_decimal(total: float) -> float:
     return nearest if abs(nearest - total) <= 1e-11 + 1e-14 * abs(total) else total
 
 
+def emit_attempt(context: Any, builder: Any, compiled: Any, values: Any) -> Any:
+    """`attempt(function, arguments, is_constraint)`: what it returns as a float, or NaN if it
+    raises. A constraint's True is a distance of 0. With `try`, the loop would vectorise badly."""
+    context.add_linking_libs([compiled.library])
+    returned, arguments = compiled.signature.return_type, cgutils.unpack_tuple(builder, values[1])
+    status, value = context.call_internal_no_propagate(
+        builder, compiled.fndesc, compiled.signature, arguments
+    )
+    if isinstance(returned, types.Boolean):
+        value = builder.xor(value, values[2])
+    value = context.cast(builder, value, returned, types.float64)
+    return builder.select(status.is_error, value.type(np.nan), value)
+
+
+@primitive(lambda function, arguments, is_constraint: types.float64)
+def _attempt(call: Any) -> Any:
+    (compiled,) = call.types[0].dispatcher.overloads.values()
+    return emit_attempt(call.context, call.builder, compiled, call.values)
+
+
+class Evaluator(NamedTuple):
+    """A C function with the contract of `_call_kernels`. Keep it for as long as its address."""
+
+    compiled: Any
+    # Roughly, for one setting of a clique.
+    cycles: float
+
+
 def compile_evaluator(
     function: Callable[..., Any], operands: Sequence[Operand], is_constraint: bool
-) -> Any:
-    """A C function with the contract of `_call_kernels`. Keep it for as long as its address."""
+) -> Evaluator:
     # Users' code is not cached on disk, since it may read globals that differ in the next run.
     options = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     compiled = numba.njit(boundscheck=True, forceinline=True, **options)(function)
@@ -71,15 +100,16 @@ def compile_evaluator(
     if not isinstance(returned, types.Integer | types.Float | types.Boolean):
         found = f"it returns {returned}; expected one real number, on every path"
         raise _short_error(function, found)
-    source = _source(operands, "not " * (is_constraint and isinstance(returned, types.Boolean)))
     split = split_violation if is_constraint else split_energy
     namespace = {"function": compiled, "split": split, "np": np, "__name__": __name__}
-    namespace["as_decimal"] = _as_decimal
-    exec(source, namespace)  # The text holds only numbers and the names above.
-    return numba.cfunc(SIGNATURE, error_model="numpy")(namespace["evaluate"])
+    namespace |= {"as_decimal": _as_decimal, "attempt": _attempt}
+    exec(_source(operands, is_constraint), namespace)  # It holds only numbers and these names.
+    n_slow = len(_SLOW_CALL.findall(compiled.inspect_llvm(compiled.signatures[0])))
+    cycles = 2 + 30 * n_slow + 30 * sum(operand.is_array for operand in operands)
+    return Evaluator(numba.cfunc(SIGNATURE, error_model="numpy")(namespace["evaluate"]), cycles)
 
 
-def _source(operands: Sequence[Operand], negation: str) -> str:
+def _source(operands: Sequence[Operand], is_constraint: bool) -> str:
     buffers, copies, arguments = [], [], []
     for a, operand in enumerate(operands):
         number = "np.int64" if operand.is_whole else "np.float64"
@@ -93,7 +123,8 @@ def _source(operands: Sequence[Operand], negation: str) -> str:
         else:
             arguments.append(f"{read}(rows[b{a} * count + i])")
     places = range(len(operands) + 1)
-    return _LOOP.replace("function(", negation + "function(").format(
+    return _LOOP.format(
+        is_constraint=bool(is_constraint),
         starts=", ".join(f"b{a}" for a in places),
         bounds=", ".join(f"bounds[{a}]" for a in places),
         buffers="\n    ".join(buffers),

@@ -9,7 +9,7 @@ from energymodels.numerics.arrays import Array
 from energymodels.numerics.checks import listing, unknown_name
 from energymodels.parameters import Param
 from energymodels.registry import TERMS
-from energymodels.terms.evaluator import Operand, compile_evaluator
+from energymodels.terms.evaluator import Evaluator, Operand, compile_evaluator
 from energymodels.terms.function import FunctionTerm
 from energymodels.units.group import Selection
 
@@ -57,7 +57,7 @@ class Formula:
                     f"and {key!r} must be a single number"
                 )
         self.check, self.options = check, dict(options or {})
-        self._compiled: dict[Any, Any] = {}
+        self._compiled: dict[Any, Evaluator] = {}
         if register:
             TERMS.register(self.kind, self)
 
@@ -96,14 +96,14 @@ class Formula:
         """The term that a model file describes."""
         return FunctionTerm.from_saved(self, selections, params, arrays)
 
-    def address(self, operands: tuple[Operand, ...], gradient: str | None = None) -> int:
+    def evaluator(self, operands: tuple[Operand, ...], gradient: str | None = None) -> Evaluator:
         """The evaluator of the function, or of one of its `gradients`, for such arguments."""
         if (key := (operands, gradient)) not in self._compiled:
             function = self.gradients[gradient] if gradient else self.function
             self._compiled.setdefault(
                 key, compile_evaluator(function, operands, self.is_constraint)
             )
-        return int(self._compiled[key].address)
+        return self._compiled[key]
 
     def _definition(self) -> tuple[Any, ...]:
         import cloudpickle

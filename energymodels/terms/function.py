@@ -59,7 +59,7 @@ class FunctionTerm(Term):
             )
         self._lowered: dict[Hashable, list[tuple[Calls, Tabulation | None]]] = {}
         # A mistake in the function shows on the line that declares the term.
-        formula.address(self._operands)
+        formula.evaluator(self._operands)
 
     @classmethod
     def from_saved(

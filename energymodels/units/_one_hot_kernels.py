@@ -5,13 +5,26 @@ Their settings are the number of states and then, if the first statistic is x, e
 
 from typing import Any
 
+import numpy as np
+
 from energymodels.numerics.functions import exp, maximum, minimum
 from energymodels.numerics.jit import Callback, inline
 from energymodels.numerics.streams import uniform
-from energymodels.numerics.vectors import WIDTH, Vector, fma, load, splat, store, where
+from energymodels.numerics.vectors import (
+    WIDTH,
+    Vector,
+    first_lane,
+    fma,
+    item,
+    lane_numbers,
+    load,
+    splat,
+    store,
+    where,
+)
 from energymodels.units._unit_kernels import MOVE_CHANCE, PIECE, unit_kernel
 
-__all__ = ["one_hot_kernels"]
+__all__ = ["KERNELS_ACROSS", "one_hot_kernels"]
 
 
 @inline
@@ -100,3 +113,34 @@ def one_hot_kernels(first: int) -> dict[str, Callback]:
             _store_state(value, i, best, settings, first)
 
     return {role.__name__: unit_kernel(role) for role in (gibbs, metropolis, mean, mode)}
+
+
+@inline
+def _weights_across(field: Any, value: Any, count: int) -> float:
+    top, total = item(field, 0), np.float32(0)
+    for state in range(1, count):
+        top = maximum(top, item(field, state))
+    for i in range(0, count, WIDTH):
+        store(value, i, exp(minimum(load(field, i) - top, 0.0)))
+    for state in range(count):
+        total += item(value, state)
+    return total
+
+
+def _gibbs_across(field: Any, value: Any, stream: Any, count: int, settings: Any) -> None:
+    total, below = _weights_across(field, value, count), np.float32(0)
+    target, chosen = total * first_lane(uniform(stream)), 0
+    for state in range(count):
+        below += item(value, state)
+        chosen += below < target
+    for i in range(0, count, WIDTH):
+        store(value, i, where(lane_numbers() == chosen - i, 1.0, 0.0))
+
+
+def _mean_across(field: Any, value: Any, stream: Any, count: int, settings: Any) -> None:
+    total = _weights_across(field, value, count)
+    for i in range(0, count, WIDTH):
+        store(value, i, load(value, i) / total)
+
+
+KERNELS_ACROSS = {"gibbs": unit_kernel(_gibbs_across), "mean": unit_kernel(_mean_across)}

@@ -16,7 +16,8 @@ from energymodels.numerics.vectors import primitive
 
 __all__ = ["MOVE_CHANCE", "PIECE", "call_unit_kernel", "unit_kernel"]
 
-PIECE = 512
+# No power of two, or all of a unit's statistics would compete for the same sets of the cache.
+PIECE = 17 * 32
 
 # Metropolis proposes a new finite state this often. If it always did, a unit with no field would
 # flip on every sweep, and the chain would be periodic.

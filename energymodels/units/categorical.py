@@ -8,7 +8,7 @@ import numpy as np
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.checks import as_count, listing
 from energymodels.parameters import ParamLike
-from energymodels.units._one_hot_kernels import one_hot_kernels
+from energymodels.units._one_hot_kernels import KERNELS_ACROSS, one_hot_kernels
 from energymodels.units.group import ZERO, Group
 
 __all__ = ["Categorical", "draw_state", "log_sum_exp"]
@@ -26,6 +26,7 @@ class Categorical(Group):
 
     kind = "categorical"
     kernels: ClassVar = one_hot_kernels(0)
+    kernels_across: ClassVar = KERNELS_ACROSS
     option_names = ("states",)
 
     def __init__(

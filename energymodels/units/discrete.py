@@ -78,10 +78,9 @@ class Discrete(CustomGroup, base=True):
         return np.asarray(np.searchsorted((self.levels[1:] + self.levels[:-1]) / 2, x))
 
     def decode(self, x: Array) -> Array:
-        if (self.levels % 1).any():
-            return np.asarray(self.levels[self.positions(x)])
-        widest = int(max(-self.levels[0], self.levels[-1] + 1))
-        return np.asarray(self.levels.astype(np.min_scalar_type(-widest))[self.positions(x)])
+        # In a narrow integer type, a user's squares and products would silently wrap round.
+        levels = self.levels if (self.levels % 1).any() else self.levels.astype(np.int64)
+        return np.asarray(levels[self.positions(x)])
 
     def statistics(self, x: Array) -> Array:
         states = np.where(np.isnan(x), self.n_states, self.positions(x))

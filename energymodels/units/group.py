@@ -34,6 +34,8 @@ class Group(Parametrised):
     kind: ClassVar[str]
     # Compiled functions by role: "gibbs" and "metropolis" move units, "mean" averages them.
     kernels: ClassVar[Mapping[str, Callback]]
+    # The same for a lone unit, whose `count` statistics lie side by side. Any role may be absent.
+    kernels_across: ClassVar[Mapping[str, Callback]] = {}
     # The attributes that hold the arguments particular to this kind.
     option_names: ClassVar[tuple[str, ...]] = ()
     width = 1

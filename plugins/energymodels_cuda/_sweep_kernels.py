@@ -56,9 +56,10 @@ def _own_bench(bench: Bench, chain: int, thread: int) -> Bench:
     return Bench(
         bench.addresses[:, thread],
         bench.sums[:, chain],
+        bench.settled[:, :, thread],
         bench.rows[:, thread],
-        bench.changes[:, thread],
-        bench.results[:, :, thread],
+        bench.values[:, thread],
+        bench.results[:, thread],
     )
 
 
@@ -82,7 +83,7 @@ def stage_kernel(shape: Shape) -> Callable[..., None]:
         scratch = Scratch(
             fields, row, cuda.local.array(size, np.float32), cuda.local.array(size, np.float32),
             cuda.local.array(size, np.float32), cuda.local.array(size, np.float32),
-            cuda.local.array(2, np.float32), _own_bench(bench, chain, thread),
+            cuda.local.array(2, np.float32), fields, _own_bench(bench, chain, thread),
         )  # fmt: skip
         # The graph as this thread sees it has one stage: the one that it is working on.
         seen = Graph(graph.stage_starts, row, constants, *graph[3:])
@@ -96,7 +97,7 @@ def stage_kernel(shape: Shape) -> Callable[..., None]:
             while unit < n_units:
                 update_piece(
                     seen, weights, own, report[:, :, chain], scratch, visit, 0, 0, start + unit, 1,
-                    mover, reporter, climbs, has_dense > 0, 0,
+                    width, mover, reporter, climbs, has_dense > 0, 0,
                 )  # fmt: skip
                 unit += n_threads // n_chains
         for word in range(4):

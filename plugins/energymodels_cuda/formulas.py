@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import cuda, types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from energymodels.engine.source import split_energy, split_violation
 from energymodels.numerics.vectors import store
 from energymodels.terms import Calls, Formula
-from energymodels.terms.evaluator import FormulaError, Operand
+from energymodels.terms.evaluator import FormulaError, Operand, emit_attempt
 
 __all__ = ["Evaluator", "attempt"]
 
@@ -78,23 +77,13 @@ class Evaluator(NamedTuple):
 
 def _attempt(typing: Any, function: Any, arguments: Any, is_constraint: Any) -> Any:
     compiled = _compile(function.dispatcher, tuple(map(types.unliteral, arguments)))
-    returned = compiled.signature.return_type
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        context.add_linking_libs([compiled.library])
-        status, value = context.call_internal_no_propagate(
-            builder, compiled.fndesc, compiled.signature, cgutils.unpack_tuple(builder, values[1])
-        )
-        if isinstance(returned, types.Boolean):
-            value = builder.xor(value, values[2])
-        value = context.cast(builder, value, returned, types.float64)
-        return builder.select(status.is_error, value.type(math.nan), value)
+        return emit_attempt(context, builder, compiled, values)
 
     return types.float64(function, arguments, types.boolean), emit
 
 
-# `attempt(function, arguments, is_constraint)`: what it returns as a float, or NaN if it raises.
-# A constraint's True is a distance of 0. Kernels have no `try`.
 attempt: Any = intrinsic(_attempt)
 
 

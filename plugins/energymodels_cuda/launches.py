@@ -41,14 +41,10 @@ class Structure:
         self.evaluators = tuple(numbers)
         self.addresses = np.array([numbers[run] for run in runs], np.int64)
         # For each stage, how many of its units can move at once.
-        self.breadths = []
-        for stage in plan.stages:
-            count = len(stage.units)
-            if stage.serial:
-                span = slice(*wiring.starts[[stage.start, stage.start + count]])
-                cliques = wiring.cliques[span, 1]
-                count = count if len(np.unique(cliques)) == len(cliques) else 1
-            self.breadths.append(count if count > _FEW_UNITS else 1)
+        self.breadths = [
+            len(stage.units) if is_independent and len(stage.units) > _FEW_UNITS else 1
+            for stage, is_independent in zip(plan.stages, plan.calls.is_independent, strict=True)
+        ]
 
 
 class _Run(NamedTuple):
@@ -69,7 +65,7 @@ class Sweeper:
     ) -> None:
         self._device, self._plan, self._weights, self._n_chains = device, plan, weights, n_chains
         self._structure = structure = device.structure(plan)
-        self._xp, one = device.runtime.xp, plan.calls.new_bench(1)
+        self._xp, one = device.runtime.xp, plan.calls.new_bench(1, width=1)
         n_threads = min(_THREADS, _BENCH_BYTES // (sum(a.nbytes for a in one) - one.sums.nbytes))
         most = max(structure.breadths, default=1)
         self.n_workers = n_workers or max(min(n_threads // n_chains, most), 1)

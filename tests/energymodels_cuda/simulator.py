@@ -28,6 +28,11 @@ def fma(a, b, c):
     return np.float32(a * b + c)
 
 
+def where(condition, if_true, if_false):
+    is_wide = np.float64 in (type(if_true), type(if_false))
+    return (np.float64 if is_wide else np.float32)(if_true if condition else if_false)
+
+
 def attempt_in_python(function, arguments, is_constraint):
     names = inspect.signature(function.py_func).parameters
     try:
@@ -41,6 +46,7 @@ MEANINGS = {
     vectors.as_bits: lambda x: x.view(np.uint32),
     vectors.as_float: lambda bits: bits.view(np.float32),
     vectors.box: lambda value: (value,),
+    vectors.first_lane: np.float32,
     vectors.fma: fma,
     vectors.gather: lambda array, offset, index: item(array, offset + int(index)),
     vectors.item: item,
@@ -48,13 +54,13 @@ MEANINGS = {
     vectors.lane_numbers: lambda: np.float32(0),
     vectors.load: item,
     vectors.load_like: item,
+    vectors.narrow: np.float32,
     vectors.splat: np.float32,
     vectors.sqrt: np.sqrt,
     vectors.store: store,
     vectors.to_float: np.float32,
-    vectors.where: lambda condition, if_true, if_false: np.float32(
-        if_true if condition else if_false
-    ),
+    vectors.where: where,
+    vectors.widen: np.float64,
     attempt: attempt_in_python,
 }
 

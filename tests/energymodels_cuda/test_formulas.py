@@ -43,7 +43,8 @@ def test_a_formula_gives_the_cpus_numbers(gpu, formula):
     sizes = tuple(3 if operand.is_array else 1 for operand in operands)
     rows = np.random.default_rng(0).normal(size=(sum(sizes), 40))
     expected, found = np.zeros((1, 2, 40)), gpu.zeros(80)
-    evaluate_cliques(formula.address(operands), rows[None], np.cumsum([0, *sizes]), expected)
+    address = formula.evaluator(operands).compiled.address
+    evaluate_cliques(address, rows[None], np.cumsum([0, *sizes]), expected)
     evaluate = Evaluator(formula, operands, sizes).source()
 
     def kernel(n_threads, rows, out):

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import stats
 
-from energymodels.numerics.streams import _next_bits, generator, new_streams, normal, uniform
+from energymodels.numerics.streams import generator, new_streams, normal, random_bits, uniform
 from energymodels.numerics.vectors import WIDTH, store
 from tests.numerics.kernels import compiled
 
@@ -47,7 +47,7 @@ def xoshiro128_plus_plus(state, count):
 
 def test_each_lane_is_xoshiro128_plus_plus():
     expected = list(xoshiro128_plus_plus(stream(0), 100))
-    assert_array_equal(sampler(_next_bits, np.uint32)(stream(0), 100), expected)
+    assert_array_equal(sampler(random_bits, np.uint32)(stream(0), 100), expected)
 
 
 def test_uniforms_exclude_both_ends():

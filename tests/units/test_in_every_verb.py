@@ -38,10 +38,11 @@ def test_fit_comes_close_to_the_model_that_made_the_data(kind, hidden):
     weight, mean = 0.5 * np.resize([1, -1, 1], (n, m)), em.marginals(em.Model(kind("x")))["x"].value
     centred = em.Spin("s", m, hidden == "s", -mean * weight.sum(axis=0))
     planted = em.Model(em.Coupling(x := kind("x", n, hidden == "x"), centred, weight))
-    train, test = em.sample(planted, 2000, n_chains=2, seed=0)[visible]
+    # With fewer rows, overfitting alone costs about as much as the bound allows.
+    train, test = em.sample(planted, 8000, n_chains=2, seed=0)[visible]
     s = em.Spin("s", m, hidden == "s")
     blanks = em.Model(em.Coupling(x, s)), em.Model(x if visible == "x" else s)
-    trained, independent = (em.fit(blank, train, epochs=30, seed=0).model for blank in blanks)
+    trained, independent = (em.fit(blank, train, epochs=10, seed=0).model for blank in blanks)
     best, found, base = (em.log_likelihood(m, test).value for m in (planted, trained, independent))
     assert best - found < 0.2 * (best - base)
 
@@ -98,7 +99,7 @@ def test_counts_beyond_int8_and_belief_propagation():
     exact = em.marginals(model)["n"].value
     assert_allclose(em.marginals(model, method="belief_propagation")["n"].value, exact, 1e-6)
     draws = em.sample(model, 500, sampler=em.Gibbs(), seed=0)["n"]
-    assert draws.dtype == np.int16
+    assert (draws**2 == draws.astype(float) ** 2).all()
     assert_allclose(draws.mean(axis=(0, 1)), exact, atol=0.5)
 
 
