@@ -12,7 +12,7 @@ from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array, slices
 from energymodels.sampling.diagnostics import ranges as feature_ranges
 
-__all__ = ["fields_at", "own_entries", "prepare", "refuse_forbidden_rows"]
+__all__ = ["fields_at", "own_biases", "own_entries", "prepare", "refuse_forbidden_rows"]
 
 # The data's means are taken from about this many of its values.
 _SUMMARY_VALUES = 2**22
@@ -36,7 +36,7 @@ def prepare(problem: Problem, rng: np.random.Generator, boldness: float = 1) -> 
     scales[np.setdiff1d(sigmas[is_constant & (sigmas >= 0)], sigmas[~is_constant])] = 0
     return problem._replace(
         model=model,
-        biases=_own_biases(model, learnable),
+        biases=own_biases(model, learnable),
     )
 
 
@@ -137,7 +137,7 @@ def own_entries(model: Model, role: str) -> Array:
     return own
 
 
-def _own_biases(model: Model, learnable: Array) -> Array:
+def own_biases(model: Model, learnable: Array) -> Array:
     """The biases that can each move for one feature alone."""
     biases = own_entries(model, "bias")
     alone = np.bincount(model.polynomial.sources, minlength=len(learnable)) == 1

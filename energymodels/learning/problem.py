@@ -30,6 +30,8 @@ class Problem(NamedTuple):
     weight_decay: float = 0.0
     l1: float = 0.0
     n_updates: int = 1
+    # Whether the batches come from elsewhere, and `rows` only resemble them.
+    rows_stand_in: bool = False
 
     @classmethod
     def of(cls, model: Model, rows: Rows, frozen: frozenset[str] = frozenset()) -> "Problem":

@@ -14,9 +14,10 @@ from energymodels.engine.backend import Backend, Minibatch
 from energymodels.engine.plan import cycles_per_chain
 from energymodels.exact import Solver
 from energymodels.inference.importance import Annealing, Runs
+from energymodels.learning.balance import balanced
 from energymodels.learning.modes import Weighted, draws_near
+from energymodels.learning.problem import Problem
 from energymodels.learning.runaway import usable_model
-from energymodels.model.model import Model
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array
 from energymodels.sampling.budget import CYCLES_PER_SECOND
@@ -29,6 +30,9 @@ _MOST_QUICK_VALUES, _FEWEST_WATCHED = 2**15, 32
 # They are locked if they remember this share of the oldest look, and that share of what they do of
 # the latest: a little that hardly fades, or much that fades slowly.
 _LITTLE, _MUCH = (0.1, 0.8), (0.25, 0.6)
+# Runs of these lengths may end before that shows, so it is enough that the data has clusters: that
+# its variance lies along axes which typically have this much, where one bit has at most ¼.
+_SHORT_RUNS, _CLUSTERED = range(4, 200), 2.0
 # Redrawing may cost this many times what the updates do. Each costs this many seconds at least.
 _ALLOWANCE, _OVERHEAD = 1.0, 0.003
 _ANNEALING_STEPS = 200
@@ -44,25 +48,36 @@ class Redraw:
     """
 
     def __init__(
-        self, model: Model, rows: Array, n_updates: int, seconds: float, rng: np.random.Generator
+        self,
+        problem: Problem,
+        rows: Array,
+        seconds: float,
+        is_alone: bool,
+        rng: np.random.Generator,
     ) -> None:
-        """`rows` has the features of a row of data for each chain. An update costs `seconds`."""
+        """`rows` has the features of a row of data for each chain. An update costs `seconds`.
+
+        If these chains' phase `is_alone`, the objective is the likelihood and nothing else.
+        """
+        self._balances = is_alone and not problem.rows_stand_in
+        model, n_updates = problem.model, problem.n_updates
         self._model, self._rows, self._n_chains, self._rng = model, rows, len(rows), rng
-        self._n_updates, self._seconds = n_updates, seconds
+        self._problem, self._n_updates, self._seconds = problem, n_updates, seconds
         layout = model.layout
         is_real = (layout.n_states == 0)[layout.unit_of]
         self._watched = ~layout.hidden[layout.unit_of] & ~np.isnan(rows).all(axis=0)
         self._watched[layout.first_feature[layout.n_states == 0] + 1] = False  # The squares.
         data = rows[:, self._watched]
         self._centre, spread = np.nanmean(data, axis=0), np.nanstd(data, axis=0)
-        # Real units count in standard deviations.
-        self._spread = np.where(is_real[self._watched] & (spread > 0), spread, 1)
+        # Every unit counts as a bit does.
+        is_real = is_real[self._watched]
+        spread = np.where(is_real, 2 * spread, np.nanmax(data, axis=0) - np.nanmin(data, axis=0))
+        self._spread = np.where(spread > 0, spread, 1)
         # A short run needs quicker looks, which only small chains can afford. Of large ones, a
         # few tell enough.
-        self._look_every, self._n_watched = _LOOK_EVERY, _FEWEST_WATCHED
-        if rows.size <= _MOST_QUICK_VALUES:
-            self._look_every = min(_LOOK_EVERY, max(n_updates // 128, 2))
-            self._n_watched = len(rows)
+        is_small = rows.size <= _MOST_QUICK_VALUES
+        self._look_every = min(max(n_updates // (128 if is_small else 24), 2), _LOOK_EVERY)
+        self._n_watched = len(rows) if is_small else _FEWEST_WATCHED
         self._looks: deque[Array] = deque(maxlen=_N_LOOKS)
         # The updates so far, before the chains locked, and between redraws: 0 while they mix.
         self._count = self._mixed = self._interval = 0
@@ -101,6 +116,13 @@ class Redraw:
             device.restart(self._draws(Target.of(usable_model(self._model, device.parameters()))))
         return True
 
+    def finished(self, theta: Array) -> Array:
+        """θ as it is, or, after the run's last update, with its modes' weights put right."""
+        if self._count < self._n_updates or not self._balances:
+            return theta
+        is_doubtful = self._interval or (self._n_updates in _SHORT_RUNS and self._has_clusters())
+        return balanced(self._problem, theta, self._rng) if is_doubtful else theta
+
     def state(self) -> dict[str, Array]:
         return {
             "redraw.counts": np.array([self._count, self._mixed, self._interval, self._is_exact]),
@@ -125,18 +147,27 @@ class Redraw:
         return max(rivals, key=lambda draws: draws.log_z).resampled(self._n_chains, self._rng)
 
     def _is_locked(self, chains: Array) -> bool:
-        chains = chains[:: max(len(chains) // self._n_watched, 1)]
-        now = ((chains[:, self._watched] - self._centre) / self._spread).astype(np.float32)
-        self._looks.append(now)
+        self._looks.append(
+            now := self._standardised(chains[:: max(len(chains) // self._n_watched, 1)])
+        )
         if len(self._looks) < _N_LOOKS:
             return False
 
         def persists(now: Array, *signs: tuple[float, float]) -> bool:
-            oldest, latest, own = ((now * self._looks[index]).sum() for index in (0, -2, -1))
+            oldest, latest, own = (np.vdot(now, self._looks[index]) for index in (0, -2, -1))
             return any(oldest > max(least * own, fading * latest) for least, fading in signs)
 
         # Each chain keeps to its own mode, or all of them keep away from the data.
         return persists(now - now.mean(axis=0), _LITTLE, _MUCH) or persists(now, _MUCH)
+
+    def _has_clusters(self) -> bool:
+        rows = np.nan_to_num(self._standardised(self._rows[:128]))
+        products = rows @ rows.T
+        between_rows = np.vdot(products, products) - np.square(products.diagonal()).sum()
+        return bool(between_rows > _CLUSTERED * (len(rows) - 1) * products.trace())
+
+    def _standardised(self, features: Array) -> Array:
+        return np.asarray((features[:, self._watched] - self._centre) / self._spread, np.float32)
 
     def _choose_method(self) -> None:
         solver = Solver(Target.of(self._model))

@@ -67,7 +67,7 @@ class ChainRule(Rule):
         start = start_chains(Target(model, 1.0, known).checked(), len(known), rng).read()
         training = Training(model, phases, problem.scales, problem.decays, problem.biases, start)
         watches, seconds = self.redraw and n_chains, self.seconds(problem)
-        redraw = Redraw(model, known, problem.n_updates, seconds, rng) if watches else None
+        redraw = Redraw(problem, known, seconds, len(phases.free) == 1, rng) if watches else None
         at_once = min(updates_at_once(model, problem.batch_size), math.ceil(_PROMPT / seconds))
         return _ChainLearner(problem.backend(training, rng), redraw, at_once)
 
@@ -161,7 +161,8 @@ class _ChainLearner:
         return self._device.advance(batch, steps)
 
     def parameters(self) -> Array:
-        return self._device.parameters()
+        theta = self._device.parameters()
+        return self._redraw.finished(theta) if self._redraw else theta
 
     def state(self) -> dict[str, Array]:
         return self._device.state() | (self._redraw.state() if self._redraw else {})

@@ -83,6 +83,7 @@ class Run:
     def restore(self, facts: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
         if facts["counts"][-1]:  # After a retreat, the learner was made for another model.
             self.model = self.problem.model.with_parameter_vector(arrays["begun"])
+            self.checked = facts["counts"][1]
             self._begin()
         self.done, self._begun, self.checked, n_retreats = facts["counts"]
         self._slow_down(n_retreats)
@@ -98,4 +99,5 @@ class Run:
         self.done = self._begun = self.checked
         self._first_model = self.model
         self._rng = np.random.default_rng(np.random.SeedSequence(self._seed).spawn(1)[0])
-        self._learner = self._rule.learner(self.problem._replace(model=self.model), self._rng)
+        rest = self.problem._replace(model=self.model, n_updates=self.problem.n_updates - self.done)
+        self._learner = self._rule.learner(rest, self._rng)

@@ -114,7 +114,9 @@ class _UpDownLearner:
         biases = place[halves(problem)[0].biases[self._features]]
         scales, decays = problem.scales[self._entries], problem.decays[self._entries]
         upper = Problem(top, rows, None, problem.batch_size, scales, decays, biases, backend)
-        self._upper = rule.learner(upper._replace(n_updates=problem.n_updates), rng)
+        self._upper = rule.learner(
+            upper._replace(n_updates=problem.n_updates, rows_stand_in=True), rng
+        )
         # With inputs in it the top has no chains of its own for dreams to start from.
         self._dreams = bool(model.recognised) and not top.inputs
         self._lower = WakeSleepLearner(problem, Phases(1, 0.0, float(self._dreams)), rng)

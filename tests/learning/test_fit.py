@@ -209,6 +209,17 @@ def test_far_apart_clusters_get_their_right_weights(n_hidden):
     assert em.log_likelihood(trained, data, n_steps=5000, seed=0).value > -25
 
 
+@pytest.mark.parametrize("epochs", [2, 5, 10])
+@pytest.mark.parametrize("gaps", [0, 0.2])
+def test_a_short_run_gives_far_apart_clusters_their_right_weights(epochs, gaps):
+    rng = np.random.default_rng(epochs)
+    data = (np.arange(1000)[:, None] < 700) ^ (rng.random((1000, 60)) < 0.05)
+    data = np.where(rng.random(data.shape) < gaps, np.nan, data)
+    trained = em.fit(em.rbm(60, 8), data, epochs=epochs, seed=0).model
+    draws = em.sample(trained, 2000, n_chains=1, sampler=em.Exact(), seed=0)["v"][0]
+    assert (draws.mean(axis=1) > 0.5).mean() == pytest.approx(0.7, abs=0.07)
+
+
 def test_states_that_constraints_keep_apart_get_their_right_weights():
     rule = known.one_hot(3, np.random.default_rng(0)).model
     data = np.eye(3).repeat([300, 150, 50], axis=0)
