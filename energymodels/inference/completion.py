@@ -11,7 +11,7 @@ from energymodels.exact.density import Density
 from energymodels.inference.estimate import check_method
 from energymodels.inference.posterior import Posterior, posteriors
 from energymodels.inference.sparse_rbm import complete_cells
-from energymodels.model.data import Rows
+from energymodels.model.data import Rows, frame_columns
 from energymodels.model.forms import as_marginals, overwritten, padded
 from energymodels.model.layout import Layout
 from energymodels.model.model import Model, check_model
@@ -78,6 +78,13 @@ def complete(
         raise ValueError(f"n_draws is {n_draws}, but output is {output!r}; pass output='draws'")
     if isinstance(data, SparseTable):
         return complete_cells(model, data, output)
+    if hasattr(data, "to_frame") and np.count_nonzero(~model.layout.hidden) > 1:
+        frame, is_row = _series_as_frame(data, model)
+        options: Any = {"output": output, "n_draws": n_draws, "method": method, "budget": budget}
+        found = complete(model, frame, seed=seed, **options)
+        if not is_row:
+            return found
+        return [each.iloc[0] for each in found] if output == "draws" else found.iloc[0]
     data = padded(data, model)
     rows, layout = Rows("data", data, model), model.layout
     seconds_a_row = as_number("budget", budget, positive=True) / rows.n_rows
@@ -132,6 +139,22 @@ def values_of(layout: Layout, group: Group, features: Array) -> Array:
     """A group's values as numbers, with its units along the last axis."""
     part = features[..., layout.features[group.name]]
     return group.values(part.reshape(*features.shape[:-1], group.size, group.width))
+
+
+def _series_as_frame(series: Any, model: Model) -> tuple[Any, bool]:
+    """A series is a column if it is named after a unit, and otherwise a row."""
+    visible, column = [g for g in model.groups.values() if not g.hidden], series.to_frame()
+    if not hasattr(series, "iloc"):  # Only pandas has a series for a row.
+        return column, False
+    row = column.T.infer_objects()
+    if series.name is None or not frame_columns("data", column, visible):
+        return row, True
+    if frame_columns("data", row, visible):
+        raise ValueError(
+            f"data is a series whose name, {series.name!r}, and index both name units; pass a row "
+            "as frame.iloc[[i]], or a column as frame[[name]]"
+        )
+    return column, False
 
 
 def _answer(

@@ -220,3 +220,18 @@ def test_truth_values_with_gaps_are_filled_with_truth_values():
     table = pd.DataFrame({"flag": [False, np.nan, None]})
     filled = em.complete(em.Model(em.Binary("flag", bias=3)), table)
     assert list(map(str, filled["flag"])) == ["False", "True", "True"]
+
+
+def test_a_series_is_a_row_or_a_named_column():
+    pd = pytest.importorskip("pandas")
+    x, y = em.Gaussian("x"), em.Categorical("y", states=["up", "down"])
+    model = em.Model(em.Coupling(x, y, weight=[[[1.0, -1.0]]]))
+    frame = pd.DataFrame({"x": [-2.0, np.nan], "y": [None, "up"], "id": [7, 8]})
+    assert em.complete(model, frame.iloc[0]).to_dict() == {"x": -2, "y": "down", "id": 7}
+    assert em.complete(model, frame.iloc[1], output="probabilities")["x"] == pytest.approx(1)
+    assert em.complete(model, frame["x"][:1])["y"].tolist() == ["down"]
+    s = em.Spin("s", 2, labels=[0, 1])
+    pair = em.Model(em.Coupling(s, s, weight=1.0))
+    assert em.complete(pair, pd.Series([-1, None])).tolist() == [-1, -1]
+    with pytest.raises(ValueError, match="both name units"):
+        em.complete(pair, pd.Series([-1, None], name=0))
