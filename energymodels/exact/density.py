@@ -1,10 +1,9 @@
 """The log-weight of many states at once, and the fields on the units that they leave open."""
 
 import numpy as np
-from scipy import sparse
 
 from energymodels.exact.remainder import Expansion, Remainder
-from energymodels.exact.weights import Split, Weights
+from energymodels.exact.weights import Weights
 from energymodels.model.polynomial import Polynomial
 from energymodels.numerics.arrays import Array
 
@@ -24,12 +23,15 @@ class Density:
         weights, opened = Weights(polynomial, coefficients), np.flatnonzero(is_open)
         self._functions, self._coefficients = polynomial.functions, coefficients
         self._closed = np.flatnonzero(~is_open)
-        self._split = Split(weights, self._closed, opened)
+        self._split = weights.split(~is_open, is_open)
         self._remainder = Remainder(weights, opened)
-        pairs = sparse.triu(weights.pairs[opened][:, opened], format="coo")
-        self._pair_weights = pairs.data
+        pairs = polynomial.monomials[2] if len(opened) else polynomial.monomials[2][:0]
+        (among,) = is_open[pairs].all(axis=1).nonzero()
+        self._pair_weights = coefficients[polynomial.spans[2]][among]
         # The places among the open features of the two that each column of `cross` multiplies.
-        self.cross_ends = np.concatenate([np.stack(pairs.coords, 1), self._remainder.cross_ends])
+        self.cross_ends = np.concatenate(
+            [opened.searchsorted(pairs[among]), self._remainder.cross_ends]
+        )
 
     def at(self, features: Array) -> Expansion:
         """Expand about rows of features, whose open ones are not read."""

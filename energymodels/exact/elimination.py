@@ -111,7 +111,8 @@ class _Run:
         n_inputs, n_offsets, n_spare, n_table = needs.tolist()
         if len(weights.workspace) < messages[-1]:
             weights.workspace = np.empty(messages[-1])
-            weights.workspace[: factors.n_values] = factors.values(weights.coefficients)
+            values = weights.kept(factors, lambda: factors.values(weights.coefficients))
+            weights.workspace[: factors.n_values] = values
         width = int((order.starts[1:] - order.starts[:-1]).max())
         self._work = kernels.Work(
             values=weights.workspace,
@@ -169,7 +170,7 @@ class _Run:
     def draws(self, count: int, stream: Array) -> Iterator[tuple[slice, Array]]:
         """Features of `count` draws for each row, in pieces, numbered row after row."""
         tree, known, factors = self._tree, np.nan_to_num(self._given.known), self._factors
-        if not self._maximise and self._layout.fits_int8 and not (known % 1).any():
+        if not self._maximise and self._layout.fits_int8 and (known == np.floor(known)).all():
             known = known.astype(np.int8)  # Moving features takes as long as drawing them.
         at_once = max(min(count * tree.lanes, _MOST_DRAWS, _DRAWS_FEATURES // known.shape[1]), 1)
         # Rows that are a power of two apart would compete for the same lines of the cache.

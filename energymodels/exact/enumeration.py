@@ -8,7 +8,7 @@ from energymodels.exact._math_kernels import NEGLIGIBLE
 from energymodels.exact.calls import OpenCalls
 from energymodels.exact.gaussian import plan_factoring
 from energymodels.exact.graph import Graph
-from energymodels.exact.layer import Layer, is_gated
+from energymodels.exact.layer import Layer, choose_layer, is_gated
 from energymodels.exact.listing import Listing
 from energymodels.exact.weights import Given, Weights
 from energymodels.model.polynomial import Polynomial
@@ -20,6 +20,7 @@ __all__ = ["Enumeration"]
 _CHUNK = 2**16
 # The features of a listed unit are worth counting only if it has more than this many.
 _NARROW = 32
+_MOST_KEPT_BYTES = 2**27
 
 
 class Enumeration:
@@ -29,7 +30,7 @@ class Enumeration:
 
     def __init__(self, polynomial: Polynomial, graph: Graph, calls: OpenCalls) -> None:
         self.calls, is_read = calls, calls.units[graph.units]
-        summed, joint = _choose_layer(polynomial, graph, is_read)
+        summed, joint = choose_layer(polynomial, graph, is_read)
         self._listed, self._joint = graph.units[~summed], graph.units[joint]
         self._independent = graph.units[summed & ~joint]
         self._bits = float(np.log2(graph.n_states[~summed]).sum())
@@ -76,11 +77,8 @@ class Enumeration:
     def solve(self, weights: Weights, given: Given, n_moments: int) -> tuple[Array, Array]:
         listing, n_rows = self._listing(weights), len(given.known)
         # Weights are summed relative to the highest so far.
-        tops, totals, sums = (
-            np.full(n_rows, -np.inf),
-            np.zeros(n_rows),
-            np.zeros((n_rows, n_moments)),
-        )
+        tops, totals = np.full(n_rows, -np.inf), np.zeros(n_rows)
+        sums = np.zeros((n_rows, n_moments))
         for rows, chunk in listing.chunks(given, may_factor=n_moments <= given.known.shape[1]):
             log_weights = listing.log_weights(chunk)
             top = np.maximum(tops[rows], log_weights.max(axis=1))
@@ -88,9 +86,11 @@ class Enumeration:
             earlier, shares = np.exp(tops[rows] - shift), np.exp(log_weights - shift[:, None])
             tops[rows], totals[rows] = top, totals[rows] * earlier + shares.sum(axis=1)
             if n_moments and shares.max() > NEGLIGIBLE:
-                sums[rows] = sums[rows] * earlier[:, None] + listing.sums(chunk, shares, n_moments)
+                found = listing.sums(chunk, shares, n_moments)
+                sums[rows] = found + sums[rows] * earlier[:, None] if chunk.first_state else found
         np.maximum(totals, 1, out=totals)  # Only an impossible row has less.
-        return tops + np.log(totals), sums / totals[:, None]
+        sums /= totals[:, None]
+        return tops + np.log(totals), sums
 
     def sums(self, weights: Weights, given: Given, shares: Array) -> tuple[Array, Array, Array]:
         log_z, means = np.empty(len(shares)), np.empty(given.known.shape)
@@ -146,33 +146,13 @@ class Enumeration:
         return states
 
     def _listing(self, weights: Weights) -> Listing:
-        layer = Layer(weights, self._independent, self._joint, self._factoring.is_sparse)
-        # Beside a wide layer, overflowing the cache costs less than having few states at a time.
-        at_once = max(_CHUNK // self._size, min(32, 8 * _CHUNK // self._size), 1)
-        return Listing(weights, self._listed, layer, at_once, self.calls)
+        def build() -> Listing:
+            layer = Layer(weights, self._independent, self._joint, self._factoring.is_sparse)
+            # Beside a wide layer, overflowing the cache costs less than taking few states at once.
+            at_once = max(_CHUNK // self._size, min(32, 8 * _CHUNK // self._size), 1)
+            return Listing(weights, self._listed, layer, at_once, self.calls)
 
-
-def _choose_layer(polynomial: Polynomial, graph: Graph, is_read: Array) -> tuple[Array, Array]:
-    """The continuous vertices and many finite ones with no neighbour in the layer.
-
-    Finite ones that tables or functions read stay out of it. Also returns the continuous vertices
-    that are coupled to each other.
-    """
-    real = graph.n_states == 0
-    beside_reals = graph.matrix() @ real if real.any() else real
-    eligible = ~(real | beside_reals | is_read | polynomial.derived(_in_tables)[graph.units])
-    (candidates,) = eligible.nonzero()
-    # Few neighbours and many states make a unit most worth summing out.
-    loss = graph.degrees[candidates] / np.log2(np.maximum(graph.n_states[candidates], 2))
-    chosen = graph.independent_set(candidates[np.argsort(loss, kind="stable")])
-    return real | chosen, real & beside_reals
-
-
-def _in_tables(polynomial: Polynomial) -> Array:
-    found = np.zeros(polynomial.layout.n_units, bool)
-    for tables in polynomial.tables:
-        found[tables.units] = True
-    return found
+        return weights.kept(self, build) if self.n_bytes < _MOST_KEPT_BYTES else build()
 
 
 def _remainder_size(polynomial: Polynomial) -> int:

@@ -7,13 +7,14 @@ from scipy import sparse
 
 from energymodels.exact import _math_kernels as kernels
 from energymodels.exact.gaussian import DensePrecision, SparsePrecision
+from energymodels.exact.graph import Graph
 from energymodels.exact.remainder import Expansion, Remainder
 from energymodels.exact.weights import Weights
 from energymodels.model.polynomial import Polynomial
 from energymodels.numerics.arrays import Array, offsets
 from energymodels.units import Group
 
-__all__ = ["Layer", "is_gated"]
+__all__ = ["Layer", "choose_layer", "is_gated"]
 
 
 class Layer:
@@ -53,7 +54,8 @@ class Layer:
             total += 0.5 * (len(self.joint) * np.log(2 * np.pi) - precision.log_determinant)
         return total
 
-    def mean(self, expansion: Expansion) -> Array:
+    def mean(self, expansion: Expansion, with_variances: bool = True) -> Array:
+        """The joint units' x² may leave out their variances, which cost more than all the rest."""
         field, means = expansion.field, np.empty_like(expansion.field)
         for group, part in self._kinds:
             if _has_two_values(group):
@@ -63,7 +65,8 @@ class Layer:
         if len(self.joint):
             precision, each = self._precision(expansion), np.arange(len(self.joint))
             self._write_joint(means, precision.solve(field[:, self._values]))
-            means[:, self._squares] += precision.covariances(each, each)
+            if with_variances:
+                means[:, self._squares] += precision.covariances(each, each)
         return means
 
     def covariances(self, expansion: Expansion, pairs: Array) -> Array:
@@ -143,6 +146,29 @@ def is_gated(polynomial: Polynomial) -> bool:
     power = np.where(layout.n_states[layout.unit_of] == 0, slot + 1, 0)
     degrees = (power[features] for features in polynomial.monomials.values())
     return any(((each.sum(axis=1) == 2) & (each == 0).any(axis=1)).any() for each in degrees)
+
+
+def choose_layer(polynomial: Polynomial, graph: Graph, is_read: Array) -> tuple[Array, Array]:
+    """The continuous vertices and many finite ones with no neighbour in the layer.
+
+    Finite ones that tables or functions read stay out of it. Also returns the continuous vertices
+    that are coupled to each other.
+    """
+    real = graph.n_states == 0
+    beside_reals = graph.matrix() @ real if real.any() else real
+    eligible = ~(real | beside_reals | is_read | polynomial.derived(_in_tables)[graph.units])
+    (candidates,) = eligible.nonzero()
+    # Few neighbours and many states make a unit most worth summing out.
+    loss = graph.degrees[candidates] / np.log2(np.maximum(graph.n_states[candidates], 2))
+    chosen = graph.independent_set(candidates[np.argsort(loss, kind="stable")])
+    return real | chosen, real & beside_reals
+
+
+def _in_tables(polynomial: Polynomial) -> Array:
+    found = np.zeros(polynomial.layout.n_units, bool)
+    for tables in polynomial.tables:
+        found[tables.units] = True
+    return found
 
 
 def _has_two_values(group: Group) -> bool:

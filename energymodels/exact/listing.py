@@ -5,7 +5,7 @@ chunk, so their share of the fields is computed once, and a state costs one addi
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,11 +17,12 @@ from energymodels.exact.odds import MOST_LOG_ODDS, Odds
 from energymodels.exact.remainder import Expansion
 from energymodels.exact.weights import Given, Weights
 from energymodels.numerics.arrays import Array, slices
+from energymodels.units import Group
 
-__all__ = ["Chunk", "Listing"]
+__all__ = ["Chunk", "Listing", "state_features"]
 
 # Tables of odds pay once each is used this often, and a chunk then takes this many high states.
-_LEAST_FACTORED, _FACTORED_AT_ONCE = 16, 64
+_LEAST_FACTORED, _FACTORED_AT_ONCE = 6, 64
 
 
 class _Digits(NamedTuple):
@@ -66,25 +67,24 @@ class Listing:
         # The shared calls are renumbered to read just the listed features.
         place = np.full(layout.n_features + 1, -1)
         place[self.features] = np.arange(len(self.features))
-        self._mixed, self._shared = (
-            calls.mixed,
-            [
-                run._replace(calls=replace(run.calls, features=place[run.calls.features]))
-                for run in calls.shared
-            ],
-        )
+        self._mixed = calls.mixed
+        self._shared = [
+            run._replace(calls=replace(run.calls, features=place[run.calls.features]))
+            for run in calls.shared
+        ]
+        sizes = [group.n_states for group in self._groups]
+        self._n_low = int(np.searchsorted(np.cumprod(sizes, dtype=float), at_once, "right"))
+        n_lows, self._n_highs = math.prod(sizes[: self._n_low]), math.prod(sizes[self._n_low :])
+        self._low = self._digits(self.features_of(np.arange(n_lows), slice(self._n_low)))
 
     def chunks(self, given: Given, may_factor: bool = False) -> Iterator[tuple[slice, Chunk]]:
         """Every row with every state. Factored chunks serve only `log_weights` and plain means."""
-        sizes, coefficients = [group.n_states for group in self._groups], self._weights.coefficients
-        n_low = int(np.searchsorted(np.cumprod(sizes, dtype=float), self._at_once, "right"))
-        n_lows, n_highs = math.prod(sizes[:n_low]), math.prod(sizes[n_low:])
-        low = self._digits(self.features_of(np.arange(n_lows), slice(n_low)))
+        low, n_lows, coefficients = self._low, len(self._low.constant), self._weights.coefficients
         may_factor &= n_lows >= _LEAST_FACTORED and not (self._shared or self._mixed)
         odds = self._odds(given, low) if may_factor else None
-        at_once = _FACTORED_AT_ONCE if odds else self._at_once // n_lows
-        for batch in slices(n_highs, max(at_once, 2**17 // (1 + len(self.features)))):
-            highs = self.features_of(np.arange(batch.start, batch.stop), slice(n_low, None))
+        at_once = max(self._at_once // n_lows, _FACTORED_AT_ONCE * bool(odds))
+        for batch in slices(self._n_highs, max(at_once, 2**17 // (1 + len(self.features)))):
+            highs = self.features_of(np.arange(batch.start, batch.stop), slice(self._n_low, None))
             for part in slices(len(highs), at_once):
                 high, first = self._digits(highs[part]), (batch.start + part.start) * n_lows
                 listed = _sums_of(high.features, low.features) if self._shared else low.features
@@ -111,11 +111,8 @@ class Listing:
         """The listed features of numbered states. Units outside `digits` have zeros."""
         features = np.zeros((len(states), len(self.features)))
         first = sum(group.width for group in self._groups[: digits.start or 0])
-        for group in self._groups[digits]:
-            states, digit = np.divmod(states, group.n_states)
-            assert group.levels is not None
-            features[:, first : first + group.width] = group.statistics(group.levels[digit])
-            first += group.width
+        found = state_features(self._groups[digits], states)
+        features[:, first : first + found.shape[1]] = found
         return features
 
     def fill(self, chunk: Chunk) -> Array:
@@ -142,7 +139,7 @@ class Listing:
             by_high = chunk.odds.sums(chunk.expansion.field, shares.reshape(-1, len(chunk.low)))
             sums[:, self.layer.features] = by_high.reshape(*by_digits.shape[:2], -1).sum(axis=1)
             return sums
-        means = self.layer.mean(chunk.expansion)
+        means = self.layer.mean(chunk.expansion, n_moments > chunk.known.shape[1])
         sums[:, self.layer.features] = _weighted(shares, means)
         if n_moments > chunk.known.shape[1]:
             features = self.fill(chunk)
@@ -193,10 +190,8 @@ class Listing:
         lower = self.layer.lower
         if lower is None or not self.layer.remainder.is_empty:
             return None
-        most = np.abs(given.fields_on(self.layer.features)).max(axis=0) + abs(self._onto).sum(
-            axis=0
-        )
-        reach = (1 - lower) * most.max()
+        own = np.abs(given.fields_on(self.layer.features)).max(axis=0)
+        reach = (1 - lower) * (own + abs(self._onto).sum(axis=0)).max()
         return Odds(low.field, lower, reach) if reach < MOST_LOG_ODDS / 2 else None
 
     def _chunk(
@@ -215,6 +210,15 @@ class Listing:
         if self.layer.remainder.is_empty:
             return chunk
         return chunk._replace(expansion=self.layer.remainder.add_to(expansion, self.fill(chunk)))
+
+
+def state_features(groups: Sequence[Group], states: Array) -> Array:
+    """The features of one unit from each group, in numbered states. The first varies fastest."""
+    parts = [np.zeros((len(states), 0))]
+    for group in groups:
+        states, digit = np.divmod(states, group.n_states)
+        parts.append(group.statistics(np.asarray(group.levels))[digit])
+    return np.concatenate(parts, axis=1)
 
 
 def _sums_of(high: Array, low: Array) -> Array:

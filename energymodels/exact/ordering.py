@@ -80,6 +80,8 @@ def best_order(
         order = _follow(graph, heuristic, most_bits)
         if order and not (best and best.n_cells <= order.n_cells):
             best = order
+        if best and 2 * len(best.scopes) == len(graph.ends):  # It adds no edge, so none is better.
+            break
         if best and best.n_cells < _HOPELESS_CELLS:
             spent += 4e-5 + best.n_pairs * (5e-8 if heuristic.by_fill else 5e-9)
             worth = _SEARCH_SHARE * n_uses * min(_SECONDS_PER_CELL * best.n_cells, rival_seconds)

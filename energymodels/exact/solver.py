@@ -1,36 +1,21 @@
 """Exact inference for a target, whose rows may each leave different units free."""
 
-import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from energymodels.exact.calls import OpenCalls
-from energymodels.exact.elimination import Elimination
-from energymodels.exact.enumeration import Enumeration
-from energymodels.exact.factors import product_cells
 from energymodels.exact.gaps import Gaps
-from energymodels.exact.graph import Graph
 from energymodels.exact.method import Method
-from energymodels.exact.ordering import best_order
+from energymodels.exact.planning import CHEAP, MOST, Cost, Part, Planner
 from energymodels.exact.weights import Given, Weights
-from energymodels.model.polynomial import Polynomial
 from energymodels.model.target import Target
-from energymodels.numerics.arrays import Array
+from energymodels.numerics.arrays import Array, slices
 
 __all__ = ["Solution", "Solver", "TooCostlyError"]
 
-# Times are estimated from counts of operations, for log Z on one core. Marginals take about
-# three times as long.
-_CHEAP_SECONDS, _MOST_SECONDS = 3.0, 1000.0
-_CHEAP_BYTES, _MOST_BYTES = 2**30, 2**32
-# An enumeration this quick is not worth the search for an order.
-_INSTANT_SECONDS = 2e-3
-_MOST_PRODUCT_CELLS = 2**24
-_PLANS_KEPT = 8
-# What it costs to plan and start a sum over one more set of units.
-_PLANNING_SECONDS = 5e-4
+# Rows are worked on about this many features at a time, which the processor's cache holds.
+_CHUNK = 2**18
 
 
 class TooCostlyError(ValueError):
@@ -39,30 +24,29 @@ class TooCostlyError(ValueError):
 
 class Solution(NamedTuple):
     log_z: Array
-    # The mean features of each row, if they were asked for.
+    # The mean features of each row, if they were asked for. The x² of coupled Gaussian units may
+    # leave out their variances, which `moments` has.
     means: Array
 
 
 class Solver:
-    """Chooses the quicker of enumeration and elimination for each set of free units.
+    """`seconds` and `n_bytes` estimate the cost before any work is done.
 
-    `seconds` and `n_bytes` estimate the cost before any work is done. Most callers only want to
-    know whether it `is_cheap`, so planning stops once it is not, and resumes if an answer is asked.
+    Most callers only want to know whether it `is_cheap`, so planning stops once it is not, and
+    resumes if an answer is asked.
     """
 
     def __init__(self, target: Target) -> None:
-        self._target, self._free = target, target.free
-        self._patterns, self._patient = _alike_rows(self._free), False
-        self._parts: list[tuple[Array, Method]] = []
-        # The features that are summed over, as (row, feature). Some may be pinned to a value.
-        self.is_open = np.isnan(target.known)
-        # Where rows have many patterns of gaps, two ways avoid a plan for each.
-        planning = (len(self._patterns) - 2) * _PLANNING_SECONDS
-        self._gaps = Gaps.within(target, planning)
-        self._pinned = self._plan_pinned(self._gaps.seconds if self._gaps else planning)
-        if self._pinned:
-            self._gaps, self._patterns = None, [np.arange(len(self._free))]
-            self.is_open[...] = self.is_open.any(axis=0)
+        self._target, self._planner, self._patient = target, Planner(target), False
+        polynomial = target.model.polynomial
+        sampling = 1e-6 * (polynomial.layout.n_features + len(polynomial.sources) / 50)
+        seconds = max(CHEAP.seconds, (sampling + 1e-3) * len(target.known))
+        self._cheap = CHEAP._replace(seconds=seconds)
+        self._most = MOST._replace(seconds=max(MOST.seconds, seconds))
+
+        gaps = Gaps.within(target, overhead := self._planner.overhead())
+        self._shortcut = self._planner.shortcut(gaps.seconds if gaps else overhead)
+        self._gaps, self._parts = None if self._shortcut else gaps, list[Part]()
         if self._gaps:
             self.seconds, self.n_bytes = self._gaps.seconds, 0.0
         else:
@@ -71,12 +55,18 @@ class Solver:
     def __str__(self) -> str:
         if not self._parts:
             return "enumeration of each row's gaps"
-        return str(max(self._parts, key=lambda part: _seconds(part[1], len(part[0])))[1])
+        return str(max(self._parts, key=lambda part: part.cost).method)
 
     @property
     def is_cheap(self) -> bool:
         """Whether it takes a few seconds at most, or no longer than a short run of chains would."""
-        return self.seconds <= self._cheap_seconds and self.n_bytes <= _CHEAP_BYTES
+        return not Cost(self.seconds, self.n_bytes).exceeds(self._cheap)
+
+    @property
+    def is_open(self) -> Array:
+        """The features that are summed over, as (row, feature). Some may be pinned to a value."""
+        is_free: Array = np.isnan(self._target.known)
+        return is_free | is_free.any(axis=0) if self._pins else is_free
 
     def solve(self, with_means: bool = False) -> Solution:
         """log Z is −inf for an impossible row."""
@@ -95,13 +85,12 @@ class Solver:
         the slopes in its functions' multipliers and learned operands.
         """
         polynomial, known = self._target.model.polynomial, ~np.isnan(self._target.known)
+        self._plan_for_moments()
         log_z, moments = self._solve(polynomial.n_coefficients)
         self._check_possible(log_z)
         first, second = polynomial.monomials[2].T
-        products, factorises = (
-            moments[:, first] * moments[:, second],
-            known[:, first] | known[:, second],
-        )
+        products = moments[:, first] * moments[:, second]
+        factorises = known[:, first] | known[:, second]
         np.copyto(moments[:, polynomial.spans[2]], products, where=factorises)
         moments[:, polynomial.spans[0]] = 1
         return moments
@@ -113,10 +102,11 @@ class Solver:
         """
         if self._gaps:
             return self._gaps.solve(shares)[1:]
+        self._plan_for_moments()
         polynomial, known = self._target.model.polynomial, self._target.known
         log_z, means = np.empty(len(known)), np.empty(known.shape)
         total = np.zeros(polynomial.n_coefficients)
-        for rows, method, weights, given in self._each_part(self._target.coefficients):
+        for rows, method, weights, given in self._each_part(self._target.coefficients, True):
             log_z[rows], means[rows], sums = method.sums(weights, given, shares[rows])
             is_free = np.isnan(given.known[0])
             sums[polynomial.spans[2]][~is_free[polynomial.monomials[2]].all(axis=1)] = 0
@@ -147,162 +137,93 @@ class Solver:
         self, count: int, rng: np.random.Generator
     ) -> Iterator[tuple[Array | slice, Array]]:
         """Their rising numbers, row after row, and their features in any type that holds them."""
-        if self._gaps and count * self._gaps.seconds < len(self._patterns) * _PLANNING_SECONDS:
-            yield slice(0, len(self._free) * count), np.concatenate(self._gaps.draws(count, rng))
+        if self._gaps and count * self._gaps.seconds < self._planner.overhead():
+            draws = np.concatenate(self._gaps.draws(count, rng))
+            yield slice(0, len(draws)), draws
             return
         coefficients = self._target.coefficients
         if self._target.model.polynomial.may_forbid(coefficients):
             self.solve_possible()
         for rows, method, weights, given in self._each_part(coefficients):
             for piece, features in method.draws(weights, given, count, rng):
-                if len(self._parts) == 1:
-                    yield piece, features
+                if isinstance(rows, slice):
+                    first = rows.start * count
+                    yield slice(first + piece.start, first + piece.stop), features
                 else:
                     row, draw = np.divmod(np.r_[piece], count)
                     yield rows[row] * count + draw, features
 
-    @functools.cached_property
-    def _cheap_seconds(self) -> float:
-        polynomial = self._target.model.polynomial
-        sampling = 1e-6 * (polynomial.layout.n_features + len(polynomial.sources) / 50)
-        return max(_CHEAP_SECONDS, (sampling + 1e-3) * len(self._target.known))
-
     @property
-    def _is_too_costly(self) -> bool:
-        return self.n_bytes > _MOST_BYTES or self.seconds > max(_MOST_SECONDS, self._cheap_seconds)
-
-    def _plan_pinned(self, rival_seconds: float) -> Method | None:
-        """One elimination of the units that are free in any row, if that is quicker."""
-        polynomial, known = self._target.model.polynomial, self._target.known
-        if rival_seconds < _INSTANT_SECONDS or not _can_tabulate(polynomial, known):
-            return None
-        if (known[:, self.is_open.any(axis=0)] % 1 > 0).any():  # A probability is no state.
-            return None
-        free, plans = self._free.any(axis=0), polynomial.derived(_Plans)
-        calls = OpenCalls(polynomial, free)
-        found = plans.eliminate(free, calls, len(known), rival_seconds, patient=False)
-        is_good = found and _seconds(found, len(known)) < rival_seconds
-        return found if found and is_good and found.n_bytes <= _CHEAP_BYTES else None
+    def _pins(self) -> bool:
+        return any(part.pins for part in self._shortcut)
 
     def _plan(self, patient: bool) -> None:
-        polynomial, self._patient = self._target.model.polynomial, patient
-        tabulates, plans = _can_tabulate(polynomial, self._target.known), polynomial.derived(_Plans)
-        choose = plans.recall if len(self._patterns) <= _PLANS_KEPT else plans.choose
-        self._parts = []
-        self.seconds = self.n_bytes = 0.0
-        for rows in self._patterns:
-            request = _Request(len(rows), tabulates, patient)
-            method = self._pinned or choose(self._free[rows[0]], request)
-            self._parts.append((rows, method))
-            self.seconds += _seconds(method, len(rows))
-            self.n_bytes = max(self.n_bytes, method.n_bytes)
-            if self._is_too_costly if patient else not self.is_cheap:
+        self._parts, self._patient, self.seconds, self.n_bytes = [], patient, 0.0, 0.0
+        for part in self._planner.parts(self._shortcut, patient):
+            self._parts.append(part)
+            seconds, n_bytes = part.cost
+            self.seconds, self.n_bytes = self.seconds + seconds, max(self.n_bytes, n_bytes)
+            if Cost(self.seconds, self.n_bytes).exceeds(self._most if patient else self._cheap):
                 break
 
+    def _plan_for_moments(self) -> None:
+        if self._shortcut and not self._pins:  # `Rowwise` has none.
+            self._shortcut, self._parts = [], []
+
     def _solve(self, n_moments: int) -> tuple[Array, Array]:
-        n_rows = len(self._target.known)
+        n_rows, n_features = self._target.known.shape
         log_z, moments = np.empty(n_rows), np.empty((n_rows, n_moments))
         for rows, method, weights, given in self._each_part(self._target.coefficients):
-            log_z[rows], moments[rows] = method.solve(weights, given, n_moments)
-            for run in method.calls.settled if n_moments > given.known.shape[1] else ():
-                for row, known in zip(rows, given.known, strict=True):
-                    run.add_moments(
-                        moments[row], known[None], np.ones((1, 1)), weights.coefficients
-                    )
+            log_z[rows], found = method.solve(weights, given, n_moments)
+            for run in method.calls.settled if n_moments > n_features else ():
+                for mine, known in zip(found, given.known, strict=True):
+                    run.add_moments(mine, known[None], np.ones((1, 1)), weights.coefficients)
+            moments[rows] = found
         return log_z, moments
 
-    def _each_part(self, coefficients: Array) -> Iterator[tuple[Array, Method, Weights, Given]]:
+    def _each_part(
+        self, coefficients: Array, whole: bool = False
+    ) -> Iterator[tuple[Array | slice, Method, Weights, Given]]:
         if not (self._parts and (self.is_cheap or self._patient)):
             self._plan(patient=True)
+        self._check_cost()
+        weights, known = Weights(self._target.model.polynomial, coefficients), self._target.known
+        pieces: Iterator[tuple[Array | slice, Method, Given]]
+        if len(self._parts) == 1:
+            at_once = len(known) if whole else max(_CHUNK // max(known.shape[1], 1), 128)
+            runs, method = slices(len(known), at_once), self._parts[0].method
+            pieces = ((rows, method, self._given(weights, rows)) for rows in runs)
+        else:
+            every = weights.given(known)
+            pieces = ((rows, method, every.take(rows)) for rows, method, _ in self._parts)
+        try:
+            for rows, method, given in pieces:
+                for run in method.calls.settled:
+                    given.constant[...] += run.log_weights(given.known, coefficients)
+                yield rows, method, weights, given
+        finally:
+            weights.workspace = np.zeros(0)  # The model may keep these weights.
+
+    def _given(self, weights: Weights, rows: slice) -> Given:
+        known = self._target.known[rows]
+        if not self._pins:
+            return weights.given(known)
+        is_open = self._planner.ever_free[self._target.model.layout.unit_of]
+        return weights.given(np.where(is_open, np.nan, known))._replace(pins=known)
+
+    def _check_cost(self) -> None:
         if self.seconds == np.inf:
             raise TooCostlyError(f"an exact answer needs {self}. Use method='mcmc' for an estimate")
-        if self._is_too_costly:
-            whole = len(self._parts) == len(self._patterns) and self.seconds < 1e15
+        if Cost(self.seconds, self.n_bytes).exceeds(self._most):
+            n_planned = sum(len(part.rows) for part in self._parts)
+            whole = n_planned == len(self._target.known) and self.seconds < 1e15
             raise TooCostlyError(
                 f"an exact answer needs {self}: {'about' if whole else 'over'} "
                 f"{min(self.seconds, 1e15):.2g} seconds and {self.n_bytes / 2**30:.2g} GiB, where "
-                f"the limits are {_MOST_SECONDS:g} seconds and {_MOST_BYTES / 2**30:g} GiB. "
+                f"the limits are {MOST.seconds:g} seconds and {MOST.n_bytes / 2**30:g} GiB. "
                 "Use method='mcmc' for an estimate"
             )
-        weights = Weights(self._target.model.polynomial, coefficients)
-        known = self._target.known
-        if self._pinned:
-            given = weights.given(np.where(self.is_open, np.nan, known))._replace(pins=known)
-        else:
-            given = weights.given(known)
-        for rows, method in self._parts:
-            mine = given.take(rows) if len(self._parts) > 1 else given
-            for run in method.calls.settled:
-                mine.constant[...] += run.log_weights(mine.known, coefficients)
-            yield rows, method, weights, mine
 
     def _check_possible(self, log_weights: Array) -> None:
         if np.isinf(log_weights).any():
             raise self._target.impossible(int(np.argmin(log_weights)))
-
-
-class _Request(NamedTuple):
-    n_rows: int
-    tabulates: bool
-    patient: bool
-
-
-class _Plans:
-    """Chooses methods for one structure, and keeps the latest choices."""
-
-    def __init__(self, polynomial: Polynomial) -> None:
-        self._polynomial, self._graph = polynomial, Graph.of(polynomial)
-        self._kept: dict[tuple[bytes, _Request], Method] = {}
-
-    def recall(self, free: Array, request: _Request) -> Method:
-        key = (np.packbits(free).tobytes(), request)
-        method = self._kept.get(key) or self.choose(free, request, _INSTANT_SECONDS)
-        # Replaced and never changed, so that other threads can go on reading the old one.
-        self._kept = dict([*self._kept.items(), (key, method)][-_PLANS_KEPT:])
-        return method
-
-    def choose(self, free: Array, request: _Request, good_enough: float = 0.0) -> Method:
-        (n_rows, tabulates, patient), calls = request, OpenCalls(self._polynomial, free)
-        methods: list[Method] = [Enumeration(self._polynomial, self._graph.among(free), calls)]
-        if tabulates and (rival := _seconds(methods[0], n_rows)) > good_enough:
-            methods += filter(None, [self.eliminate(free, calls, n_rows, rival, patient)])
-
-        def rank(method: Method) -> tuple[bool, bool, float]:
-            seconds = _seconds(method, n_rows)
-            refused = seconds > _MOST_SECONDS or method.n_bytes > _MOST_BYTES
-            return refused, seconds > _CHEAP_SECONDS or method.n_bytes > _CHEAP_BYTES, seconds
-
-        return min(methods, key=rank)
-
-    def eliminate(
-        self, free: Array, calls: OpenCalls, n_rows: int, rival_seconds: float, patient: bool
-    ) -> Elimination | None:
-        n_states, graph = self._polynomial.layout.n_states[free], self._graph
-        if calls.n_cells > _MOST_PRODUCT_CELLS or not (len(n_states) and n_states.all()):
-            return None
-        if calls.n_cells:  # The polynomial's graph leaves out pairs in wide cliques.
-            graph = Graph.of(self._polynomial, calls.adjacency())
-        order = best_order(graph := graph.among(free), rival_seconds / n_rows, n_rows, patient)
-        return order and Elimination(graph, order, calls, n_rows)
-
-
-def _alike_rows(free: Array) -> list[Array]:
-    """The rows that have each pattern of free units."""
-    if (free == free[:1]).all():
-        return [np.arange(len(free))][: len(free)]
-    patterns: dict[bytes, list[int]] = {}
-    for row, bits in enumerate(np.packbits(free, axis=1)):
-        patterns.setdefault(bits.tobytes(), []).append(row)
-    return list(map(np.array, patterns.values()))
-
-
-def _seconds(method: Method, n_rows: int) -> float:
-    return method.setup_seconds + n_rows * (method.row_seconds + method.calls.settled_seconds)
-
-
-def _can_tabulate(polynomial: Polynomial, known: Array) -> bool:
-    """Whether longer products can be read from tables: they are small, and see no fractions."""
-    if polynomial.derived(product_cells) > _MOST_PRODUCT_CELLS:
-        return False
-    longer = (features for order, features in polynomial.monomials.items() if order > 2)
-    return not any((known[:, np.unique(features)] % 1 > 0).any() for features in longer)

@@ -1,18 +1,24 @@
 """A polynomial with values for its coefficients, and what known units contribute to it."""
 
-import functools
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
 
+from energymodels.exact._math_kernels import add_active_rows
 from energymodels.model.polynomial import Polynomial
-from energymodels.numerics.arrays import Array
+from energymodels.numerics.arrays import Array, aligned_zeros, round_up
 
 __all__ = ["Given", "Split", "Weights", "compact"]
 
+Kept = TypeVar("Kept")
+
 # A matrix is stored whole if it is this small, or if one in this many entries is set.
 _SMALL, _DENSE = 2**16, 50
+# Skipping the zeros of rows of data beats BLAS below this density.
+_SPARSE_ROWS = 0.25
+_MOST_KEPT = 12
 
 
 class Given(NamedTuple):
@@ -45,33 +51,63 @@ class Weights:
         self.linear = coefficients[polynomial.spans[1]]
         # Memory that elimination keeps from one set of free units to the next.
         self.workspace = np.zeros(0)
+        latest = polynomial.derived(_Latest)
+        held, self._kept = latest.both
+        if held is not coefficients:
+            self._kept = {}
+            if not coefficients.flags.writeable:
+                latest.both = coefficients, self._kept
 
-    @functools.cached_property
+    def kept(self, key: Hashable, build: Callable[[], Kept]) -> Kept:
+        """`build()`, which later queries on the same model may share and must not change."""
+        found: Kept | None = self._kept.pop(key, None)
+        self._kept[key] = found = build() if found is None else found
+        for oldest in list(self._kept)[:-_MOST_KEPT]:
+            self._kept.pop(oldest, None)
+        return found
+
+    @property
     def pairs(self) -> Any:
         """The weights of pairs of features, as a symmetric sparse matrix."""
-        numbers = self.polynomial.derived(_pair_numbers)
-        entries = (self.coefficients[numbers.data], numbers.indices, numbers.indptr)
-        return sparse.csr_array(entries, numbers.shape)
+        return self.kept("sparse", self._sparse_pairs)
+
+    @property
+    def dense_pairs(self) -> Array:
+        return self.kept("dense", self._dense_pairs)
 
     def block(self, rows: Array, columns: Array) -> Any:
         """Part of `pairs`, in whichever form multiplies faster."""
-        if self.pairs.shape[0] ** 2 < min(max(_DENSE * self.pairs.nnz, _SMALL), 2**22):
-            return compact(self._dense_pairs.take(rows, axis=0).take(columns, axis=1))
+        n_pairs, size = len(self.polynomial.monomials[2]), len(self.linear)
+        if not (n_pairs and len(rows) and len(columns)):
+            return _zeros(len(rows), len(columns))
+        if size**2 < min(max(2 * _DENSE * n_pairs, _SMALL), 2**22):
+            return compact(self.dense_pairs[rows].take(columns, axis=1))
         return compact(self.pairs[rows][:, columns])
 
     def given(self, known: Array) -> Given:
         unknown = np.isnan(known)
-        free, read = np.flatnonzero(unknown.any(axis=0)), np.flatnonzero(~unknown.all(axis=0))
-        x = known.take(read, axis=1)
-        if len(free) + len(read) > known.shape[1]:
-            x[np.isnan(x)] = 0
-        column = np.full(known.shape[1], -1)
-        column[free] = np.arange(len(free))
-        return Given(known, *Split(self, read, free).at(x), column)
+        is_free, is_read = unknown.any(axis=0), ~unknown.all(axis=0)
+        (read,) = is_read.nonzero()
+        x = known[:, _covering(read)]
+        x = x if x.shape[1] == len(read) else known.take(read, axis=1)
+        if (is_free & is_read).any():
+            x = np.where(np.isnan(x), 0.0, x)
+        column = np.where(is_free, is_free.cumsum() - 1, -1)
+        return Given(known, *self.split(is_read, is_free).at(x), column)
 
-    @functools.cached_property
+    def split(self, is_read: Array, is_other: Array) -> "Split":
+        key = is_read.tobytes(), is_other.tobytes()
+        return self.kept(key, lambda: Split(self, *is_read.nonzero(), *is_other.nonzero()))
+
+    def _sparse_pairs(self) -> Any:
+        numbers = self.polynomial.derived(_pair_numbers)
+        entries = (self.coefficients[numbers.data], numbers.indices, numbers.indptr)
+        return sparse.csr_array(entries, numbers.shape)
+
     def _dense_pairs(self) -> Array:
-        return np.asarray(self.pairs.toarray())
+        pairs, (first, second) = np.zeros((len(self.linear),) * 2), self.polynomial.monomials[2].T
+        pairs[first, second] = pairs[second, first] = self.coefficients[self.polynomial.spans[2]]
+        return pairs
 
 
 class Split:
@@ -80,16 +116,42 @@ class Split:
     def __init__(self, weights: Weights, read: Array, others: Array) -> None:
         self._constant = weights.constant
         self._own, self._others = weights.linear[read], weights.linear[others]
-        self._within, self._onto = weights.block(read, read), weights.block(read, others)
+        self._within, self._onto = (_Product(weights.block(read, to)) for to in (read, others))
 
     def at(self, x: Array) -> tuple[Array, Array]:
         """The log-weight of rows of the features that are read, and the fields."""
-        constant = x @ self._own + self._constant
-        if self._within.size:  # A sparse matrix counts its entries.
-            constant += 0.5 * np.einsum("ij,ij->i", x @ self._within, x)
-        fields = np.ascontiguousarray(x @ self._onto)
-        fields += self._others
+        constant, fields = x @ self._own + self._constant, np.empty((len(x), len(self._others)))
+        fields[...] = self._others
+        if self._within.size:
+            constant += 0.5 * np.einsum("ij,ij->i", self._within(x), x[:, self._within.columns])
+        if self._onto.size:
+            fields[:, self._onto.columns] += self._onto(x)
         return constant, fields
+
+
+class _Product:
+    """x @ matrix at the `columns` that are not 0, such as those of x among x and x²."""
+
+    def __init__(self, matrix: Any) -> None:
+        self._rows = self.columns = slice(None)
+        self._padded: Array | None = None
+        if not sparse.issparse(matrix) and matrix.size >= _SMALL / 8:
+            self._rows, self.columns = (_covering(matrix.any(axis=i).nonzero()[0]) for i in (1, 0))
+            n_rows, n_columns = (used := matrix[self._rows, self.columns]).shape
+            # Rows that start on cache lines are read twice as fast.
+            self._padded = aligned_zeros((n_rows, round_up(n_columns, 32)), np.float64)
+            matrix = self._padded[:, :n_columns]
+            matrix[...] = used
+        self._matrix, self.size = matrix, matrix.size  # A sparse matrix counts its entries.
+
+    def __call__(self, x: Array) -> Array:
+        x = np.ascontiguousarray(x[:, self._rows], np.float64)
+        some = x[:: 1 + len(x) // 8]
+        if self._padded is None or np.count_nonzero(some) > _SPARSE_ROWS * some.size:
+            return np.asarray(x @ self._matrix)
+        totals = aligned_zeros((len(x), self._padded.shape[1]), np.float64)
+        add_active_rows(x, self._padded, totals, np.empty(16 + 2**16 // totals.shape[1], np.uint32))
+        return totals[:, : self._matrix.shape[1]]
 
 
 def compact(matrix: Any) -> Any:
@@ -97,11 +159,27 @@ def compact(matrix: Any) -> Any:
     size = matrix.shape[0] * matrix.shape[1]
     if sparse.issparse(matrix):
         return matrix.toarray() if size < max(_DENSE * matrix.nnz, _SMALL) else matrix.tocsr()
-    return matrix if size < _SMALL or size < _DENSE * np.count_nonzero(matrix) else _sparse(matrix)
+    if size < _SMALL or size < _DENSE * (count := np.count_nonzero(matrix)):
+        return matrix
+    return sparse.csr_array(matrix if count else matrix.shape)
 
 
-def _sparse(matrix: Array) -> Any:
-    return sparse.csr_array(matrix) if matrix.any() else sparse.csr_array(matrix.shape)
+class _Latest:
+    """The coefficients that were last asked about, and what was built from them."""
+
+    def __init__(self, polynomial: Polynomial) -> None:
+        self.both: tuple[Array | None, dict[Hashable, Any]] = None, {}
+
+
+def _zeros(*shape: int) -> Any:
+    return np.zeros(shape) if shape[0] * shape[1] < _SMALL else sparse.csr_array(shape)
+
+
+def _covering(numbers: Array) -> slice:
+    """The shortest slice that has these rising numbers."""
+    if not len(numbers):
+        return slice(0, 0, 1)
+    return slice(numbers[0], numbers[-1] + 1, np.gcd.reduce(numbers - numbers[0]) or 1)
 
 
 def _pair_numbers(polynomial: Polynomial) -> Any:

@@ -26,6 +26,7 @@ from energymodels.units import Group
 __all__ = ["best_values", "complete", "values_of"]
 
 _OUTPUTS = ("best", "probabilities", "draws")
+_BATCH_FEATURES = 2**21
 
 
 class _Request(NamedTuple):
@@ -86,30 +87,25 @@ def complete(
             return found
         return [each.iloc[0] for each in found] if output == "draws" else found.iloc[0]
     data = padded(data, model)
-    rows, layout = Rows("data", data, model), model.layout
+    rows = Rows("data", data, model)
     seconds_a_row = as_number("budget", budget, positive=True) / rows.n_rows
     request, rng = _Request(output, n_draws, method, seconds_a_row), generator(seed)
-    batches = list(rows.batches(2**22 // n_draws))
+    batches = list(rows.batches(_BATCH_FEATURES // n_draws))
     tasks = ((model, rows.features(b), b.start, request, rng.spawn(1)[0]) for b in batches)
-    answers = zip(batches, run_each(_answer, tasks), strict=True)
-
+    found: dict[str, Array] = {}
+    for batch, parts in zip(batches, run_each(_answer, tasks), strict=True):
+        for name, x in parts.items():
+            if name not in found:
+                found[name] = np.full((n_draws, rows.n_rows, *x.shape[2:]), np.nan)
+            found[name][:, batch] = x
     if output == "probabilities":
-        marginals = {
-            g.name: np.empty((rows.n_rows, *g.shape, *g.state_shape)) for g in rows.supplied
-        }
-        for batch, (means,) in answers:
-            for group, mean in layout.by_group(means):
-                if group.name in marginals:
-                    marginals[group.name][batch] = group.marginal(mean)
-        return as_marginals(data, rows.supplied, marginals)
+        return as_marginals(data, rows.supplied, {g.name: found[g.name][0] for g in rows.supplied})
 
-    values = {g.name: np.empty((n_draws, rows.n_rows, g.size)) for g in rows.supplied}
-    for batch, states in answers:
-        for group in rows.supplied:
-            values[group.name][:, batch] = values_of(layout, group, states)
+    shape = (n_draws, rows.n_rows)
+    values = {g.name: np.broadcast_to(np.nan, (*shape, g.size)) for g in rows.supplied} | found
     for name, held in rows.conditions(slice(0, 1)).items():
         if name in values and name not in model.inputs:  # Evidence fills gaps too.
-            np.copyto(values[name], held, where=~np.isnan(held))
+            values[name] = np.where(np.isnan(held), values[name], held)
     copies = [
         overwritten(data, rows.supplied, {name: x[draw] for name, x in values.items()})
         for draw in range(n_draws)
@@ -121,17 +117,7 @@ def complete(
 
 def best_values(layout: Layout, means: Array) -> Array:
     """The features of the state in which each unit has its own best guess."""
-    values = {}
-    for group, mean in layout.by_group(means):
-        if group.state_shape:
-            x = mean.argmax(axis=-1).astype(float)
-        elif group.levels is None:
-            x = group.marginal(mean)
-        else:
-            x = group.levels[
-                np.searchsorted(group.levels[1:] + group.levels[:-1], 2 * mean[..., 0])
-            ]
-        values[group.name] = x.reshape(len(means), group.size)
+    values = {group.name: _guesses(layout, group, means) for group in layout.groups}
     return layout.to_features(values, len(means))
 
 
@@ -157,27 +143,50 @@ def _series_as_frame(series: Any, model: Model) -> tuple[Any, bool]:
     return column, False
 
 
+def _guesses(layout: Layout, group: Group, means: Array) -> Array:
+    """Each unit's most probable state, or its mean or the level nearest to that."""
+    mean = means[:, layout.features[group.name]].reshape(len(means), group.size, group.width)
+    if group.state_shape:
+        return mean.argmax(axis=-1).astype(float)
+    if (levels := group.levels) is None:
+        return group.marginal(mean)
+    middles, x = (levels[1:] + levels[:-1]) / 2, mean[..., 0]
+    return levels.take(x > middles if len(middles) == 1 else middles.searchsorted(x))
+
+
 def _answer(
     model: Model, known: Array, first: int, request: _Request, rng: np.random.Generator
-) -> Array:
-    """Features as (draw, row, feature): means, or else states with NaN for what was known."""
-    output, n_draws, method, seconds_a_row = request
-    answer = np.repeat(known[None], n_draws, axis=0)
-    (open_,) = (model.layout.unknown_units(known) & ~model.layout.hidden).any(axis=1).nonzero()
-    target = Target(model, 1.0, known[open_]).checked()
+) -> dict[str, Array]:
+    """By group, as (draw, row, ...): marginals, or else values for the gaps, with NaN elsewhere."""
+    (output, n_draws, method, seconds_a_row), layout = request, model.layout
+    is_gap = layout.unknown_units(known) & ~layout.hidden
+    (open_,) = is_gap.any(axis=1).nonzero()
+    target = Target(model, 1.0, known if len(open_) == len(known) else known[open_]).checked()
     runs = posteriors(target, n_draws * (output == "draws"), method, seconds_a_row, rng)
     try:
-        for found in runs if len(open_) else ():
-            if output == "draws":
-                answer[:, open_[found.rows]] = found.draws[:, :n_draws].swapaxes(0, 1)
-            else:
-                part = target.with_known(target.known[found.rows])
-                answer[0, open_[found.rows]] = (
-                    _best(part, found) if output == "best" else found.means
-                )
+        found = list(runs) if len(open_) else []
     except ImpossibleError:
         raise _first_impossible(target, first + open_, method, rng) from None
-    return answer if output == "probabilities" else np.where(np.isnan(known), answer, np.nan)
+    if output == "probabilities":
+        means = known.copy()
+        for each in found:
+            means[open_[each.rows]] = each.means
+        return {g.name: g.marginal(x)[None] for g, x in layout.by_group(means) if not g.hidden}
+
+    groups = [group for group in layout.groups if is_gap[:, layout.units[group.name]].any()]
+    values = {group.name: np.full((n_draws, len(known), group.size), np.nan) for group in groups}
+    for each in found:
+        rows, means = open_[each.rows], each.means
+        if output == "best" and model.polynomial.may_forbid(model.coefficients):
+            means = _best_allowed(target.with_known(target.known[each.rows]), each)
+        for group in groups:
+            if output == "draws":
+                x = values_of(layout, group, each.draws[:, :n_draws].swapaxes(0, 1))
+            else:
+                x = _guesses(layout, group, means)
+            is_mine = is_gap[rows, layout.units[group.name]]
+            values[group.name][:, rows] = np.where(is_mine, x, np.nan)
+    return values
 
 
 def _first_impossible(
@@ -198,7 +207,7 @@ def _first_impossible(
     )
 
 
-def _best(target: Target, found: Posterior) -> Array:
+def _best_allowed(target: Target, found: Posterior) -> Array:
     model, is_free = target.model, np.isnan(target.known)
     best = np.where(is_free, best_values(model.layout, found.means), target.known)
     if not (forbidden := np.flatnonzero(is_forbidden(model, best))).size:

@@ -19,7 +19,7 @@ from energymodels.sampling.local import Sweeps
 from energymodels.sampling.path import Path
 from energymodels.sampling.start import new_chains, start_chains
 
-__all__ = ["Posterior", "posteriors"]
+__all__ = ["Posterior", "exact_runs", "posteriors"]
 
 # A row's chains, and their sweeps in each of the two stages, whatever the budget.
 _FEWEST_CHAINS, _FEWEST_SWEEPS, _MOST_SWEEPS = 4, 32, 1024
@@ -37,33 +37,44 @@ _LEAST_SHARE, _ENOUGH_EFFECTIVE = 0.5, 24
 class Posterior(NamedTuple):
     """Some rows' mean features, and draws as (row, draw, feature). `solver` is None for chains."""
 
-    rows: Array
+    rows: Array | slice
     means: Array
     draws: Array
     solver: Solver | None
+
+
+def exact_runs(
+    target: Target, method: str, seconds_a_row: float
+) -> Iterator[tuple[Array | slice, Solver | None]]:
+    """Every row once: runs that a solver can afford, and last the others, with no solver."""
+    n_free, every = target.free.sum(axis=1), np.arange(len(target.known))
+    waiting: list[Array | slice] = [slice(None)]
+    sampled = []
+    while waiting:
+        rows = waiting.pop()
+        solver, numbers = exact_solver(target.with_known(target.known[rows]), method), every[rows]
+        affordable = len(numbers) * max(seconds_a_row, _EXACT_SECONDS)
+        if solver and (method == "exact" or 3 * solver.seconds <= affordable):
+            yield rows, solver
+        elif method == "auto" and len(counts := np.unique(n_free[rows])) > 1:
+            # Rows with few gaps may be cheap where the others are not.
+            is_few = n_free[rows] < counts[len(counts) // 2]
+            waiting += [numbers[~is_few], numbers[is_few]]
+        else:
+            sampled.append(numbers)
+    if sampled:
+        yield np.concatenate(sampled), None
 
 
 def posteriors(
     target: Target, n_draws: int, method: str, seconds_a_row: float, rng: np.random.Generator
 ) -> Iterator[Posterior]:
     """Every row once, in runs. Exact runs have draws if `n_draws` is not 0, and else means."""
-    n_free = target.free.sum(axis=1)
-    waiting, sampled = [np.argsort(n_free, kind="stable")], []
-    while waiting:
-        rows = waiting.pop()
-        part = target.with_known(target.known[rows])
-        solver = exact_solver(part, method)
-        affordable = len(rows) * max(seconds_a_row, _EXACT_SECONDS)
-        if solver and (method == "exact" or 3 * solver.seconds <= affordable):
+    for rows, solver in exact_runs(target, method, seconds_a_row):
+        if solver:
             yield Posterior(rows, *_solve(solver, n_draws, rng), solver)
-        elif method == "auto" and len(counts := np.unique(n_free[rows])) > 1:
-            # Rows with few gaps may be cheap where the others are not.
-            is_few = n_free[rows] < counts[len(counts) // 2]
-            waiting += [rows[~is_few], rows[is_few]]
-        else:
-            sampled.append(rows)
-    if sampled:
-        rows = np.concatenate(sampled)
+            continue
+        assert not isinstance(rows, slice)
         n_chains, n_sweeps = _effort(target, seconds_a_row, n_draws)
         for run in slices(len(rows), _BATCH_FEATURES // (n_chains * target.known.shape[1])):
             part = target.with_known(target.known[rows[run]])

@@ -135,7 +135,7 @@ def network(size, em):
     from pgmpy.inference import VariableElimination
     from pgmpy.models import DiscreteBayesianNetwork
 
-    net = DiscreteBayesianNetwork.get_random(size, 2.5 / size, n_states=3, seed=0)
+    net = DiscreteBayesianNetwork.get_random(size, edge_prob=2.5 / size, n_states=3, seed=0)
     units = {n: em.Categorical(n, states=int(net.get_cardinality(n))) for n in net}
     tables = [(cpd.variables, -np.log(cpd.values)) for cpd in net.get_cpds()]
     seen = {n: net.states[n][0] for n in sorted(net.get_leaves())[:2]}

@@ -23,7 +23,7 @@ from tests.oracle import Oracle
 def solvers(case):
     """Each route's solver, with the oracle's distribution for each row."""
     oracle = Oracle(case.code)
-    for route in ("enumeration", "chunks", "elimination", "pinning"):
+    for route in ("enumeration", "chunks", "elimination", "pinning", "rowwise"):
         with forcing(route):
             model = type(case)(case.code).model  # A new one, with no plans kept.
             yield Solver(Target.of(model, case.given, case.beta)), oracle.distributions()
@@ -31,13 +31,14 @@ def solvers(case):
 
 def check(case):
     model, rng = case.model, np.random.default_rng(0)
+    squares = model.layout.first_feature[model.layout.is_gaussian] + 1
     for found, truths in solvers(case):
         log_z, means = found.solve(with_means=True)
         moments = np.array([true_moments(model, truth) for truth in truths])
         assert log_z == pytest.approx([true_log_z(truth) for truth in truths], abs=1e-9)
         assert found.solve().log_z == pytest.approx(log_z, abs=1e-12)
-        assert means == pytest.approx(moments[:, : means.shape[1]], abs=1e-8)
-        assert found.moments() == pytest.approx(moments, abs=1e-8)
+        read = np.setdiff1d(np.arange(means.shape[1]), squares)
+        assert means[:, read] == pytest.approx(moments[:, read], abs=1e-8)
 
         best = values(model, found.most_probable())
         features = found.draws(2000, rng)
@@ -48,6 +49,7 @@ def check(case):
             assert (state[clamped] == truth.known[clamped]).all()
             assert energy(state[None])[0] == pytest.approx(energy(modes(truth)).min(), abs=1e-9)
             assert truth.p_value(mine) > 1e-7
+        assert found.moments() == pytest.approx(moments, abs=1e-8)
 
 
 @settings(SEARCH, max_examples=60)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from scipy.special import logsumexp
 
-from energymodels.exact import enumeration, solver
+from energymodels.exact import enumeration, planning, solver
 
 SEARCH = settings(
     derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -21,12 +21,13 @@ def forcing(route):
     with pytest.MonkeyPatch.context() as patch:
         if route == "pinning":
             patch.setattr(solver.Gaps, "within", lambda *arguments: None)
-            pin = solver.Solver._plan_pinned
-            patch.setattr(solver.Solver, "_plan_pinned", lambda self, _: pin(self, 1.0))
+            patch.setattr(planning.Planner, "shortcut", lambda self, _: self._pinned(1.0))
+        elif route == "rowwise":
+            patch.setattr(planning.Planner, "shortcut", lambda self, _: self._rowwise(1.0))
         elif route == "elimination":
             patch.setattr(enumeration.Enumeration, "least_seconds", 1.0)
         else:
-            patch.setattr(solver, "best_order", lambda *arguments: None)
+            patch.setattr(planning, "best_order", lambda *arguments: None)
             patch.setattr(enumeration, "_CHUNK", 2**16 if route == "enumeration" else 150)
         yield
 

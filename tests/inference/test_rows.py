@@ -122,3 +122,22 @@ def test_a_frame_is_reconstructed_by_group_whatever_its_columns():
     model = em.Model(em.Gaussian("x", 2, labels=["a", "b"], bias=[1, 100]))
     frame = pd.DataFrame({"b": [0.0], "note": ["spare"], "a": [0.0]})
     assert em.reconstruct(model, frame)["x"].tolist() == [[1, 100]]
+
+
+def test_rows_with_a_few_gaps_each_match_their_completions():
+    rng = np.random.default_rng(3)
+    weight, bias = rng.normal(size=(200, 60)) * 0.3, rng.normal(size=200)
+    model = em.rbm(200, 60).with_parameters({"v-h.weight": weight, "v.bias": bias})
+    rows = np.where(rng.random((60, 200)) < 0.02, np.nan, rng.random((60, 200)) < 0.1)
+    rows[0] = np.where(np.arange(200) < 14, np.nan, 0)
+    assert "each row's gaps" in em.marginals(model, given={"v": rows[1:]})["v"].method
+    energies, codes = em.free_energy(model, rows), em.encode(model, rows)
+    draws = em.complete(model, rows, output="draws", n_draws=200, seed=0).mean(axis=0)
+    for row, energy, code, drawn in zip(rows, energies, codes, draws, strict=True):
+        gaps = np.isnan(row)
+        whole = np.tile(row, (2 ** gaps.sum(), 1))
+        whole[:, gaps] = np.arange(len(whole))[:, None] >> np.arange(gaps.sum()) & 1
+        logs = whole @ bias + np.logaddexp(0, whole @ weight).sum(axis=1)
+        assert energy == pytest.approx(-logsumexp(logs), abs=1e-9)
+        np.testing.assert_allclose(code, softmax(logs) @ expit(whole @ weight), atol=1e-6)
+        np.testing.assert_allclose(drawn, softmax(logs) @ whole, atol=0.16)
