@@ -7,7 +7,6 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import softmax
 
 from energymodels.exact.calls import OpenCalls
 from energymodels.exact.graph import Graph
@@ -21,7 +20,7 @@ from energymodels.units import Group
 
 __all__ = ["Rowwise", "plan_rowwise"]
 
-_CHUNK = 2**16
+_CHUNK = 2**17
 _SECONDS_PER_FIELD = 1.5e-9
 _MOST_FEATURES = 3000
 
@@ -66,8 +65,7 @@ class Rowwise:
         layer, states = self._prepare(weights)
         for rows, listed, expansion in self._chunks(weights, given, layer, states):
             log_weights = layer.log_weight(expansion).reshape(-1, len(states))
-            shares = softmax(log_weights, axis=1)
-            log_z[rows] = log_weights.max(axis=1) - np.log(shares.max(axis=1))
+            log_z[rows], shares = _normalised(log_weights)
             if n_moments:
                 np.put_along_axis(means[rows], listed, shares @ states, axis=1)
                 by_state = layer.mean(expansion).reshape(*shares.shape, -1)
@@ -94,7 +92,7 @@ class Rowwise:
         layer, states = self._prepare(weights)
         for rows, listed, expansion in self._chunks(weights, given, layer, states):
             log_weights = layer.log_weight(expansion).reshape(-1, len(states))
-            below, first = softmax(log_weights, axis=1).cumsum(axis=1)[:, :-1], rows.start * count
+            below, first = _normalised(log_weights)[1].cumsum(axis=1)[:, :-1], rows.start * count
             for piece in slices(count * len(below), 4 * _CHUNK // given.known.shape[1]):
                 row = np.r_[piece] // count
                 chosen = (below[row] <= rng.random((len(row), 1))).sum(axis=1)
@@ -126,3 +124,9 @@ class Rowwise:
             field = states @ onto[mine]
             field += fields[rows, None]
             yield rows, mine, Expansion.linear(constant.ravel(), field.reshape(constant.size, -1))
+
+
+def _normalised(log_weights: Array) -> tuple[Array, Array]:
+    """Each row's log Z and probabilities. SciPy's functions take longer than a chunk does."""
+    log_z = np.logaddexp.reduce(log_weights, axis=1)
+    return log_z, np.exp(log_weights - log_z[:, None])

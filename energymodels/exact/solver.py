@@ -1,10 +1,12 @@
 """Exact inference for a target, whose rows may each leave different units free."""
 
+import threading
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from energymodels.engine.threads import n_workers, run_parts
 from energymodels.exact.gaps import Gaps
 from energymodels.exact.method import Method
 from energymodels.exact.planning import CHEAP, MOST, Cost, Part, Planner
@@ -106,7 +108,7 @@ class Solver:
         polynomial, known = self._target.model.polynomial, self._target.known
         log_z, means = np.empty(len(known)), np.empty(known.shape)
         total = np.zeros(polynomial.n_coefficients)
-        for rows, method, weights, given in self._each_part(self._target.coefficients, True):
+        for rows, method, weights, given in self._each_part(self._target.coefficients):
             log_z[rows], means[rows], sums = method.sums(weights, given, shares[rows])
             is_free = np.isnan(given.known[0])
             sums[polynomial.spans[2]][~is_free[polynomial.monomials[2]].all(axis=1)] = 0
@@ -171,30 +173,48 @@ class Solver:
             self._shortcut, self._parts = [], []
 
     def _solve(self, n_moments: int) -> tuple[Array, Array]:
-        n_rows, n_features = self._target.known.shape
+        (n_rows, n_features), coefficients = self._target.known.shape, self._target.coefficients
         log_z, moments = np.empty(n_rows), np.empty((n_rows, n_moments))
-        for rows, method, weights, given in self._each_part(self._target.coefficients):
-            log_z[rows], found = method.solve(weights, given, n_moments)
-            for run in method.calls.settled if n_moments > n_features else ():
-                for mine, known in zip(found, given.known, strict=True):
-                    run.add_moments(mine, known[None], np.ones((1, 1)), weights.coefficients)
-            moments[rows] = found
+        n_threads, failed = min(len(self._runs()), n_workers()), threading.Event()
+        n_threads = max(min(n_threads, int(CHEAP.n_bytes / (self.n_bytes + 1))), 1)
+
+        def work(thread: int) -> None:
+            share = slice(thread, None, n_threads)
+            try:
+                for rows, method, weights, given in self._each_part(coefficients, share):
+                    if failed.is_set():
+                        return
+                    log_z[rows], found = method.solve(weights, given, n_moments)
+                    for run in method.calls.settled if n_moments > n_features else ():
+                        for mine, known in zip(found, given.known, strict=True):
+                            run.add_moments(mine, known[None], np.ones((1, 1)), coefficients)
+                    moments[rows] = found
+            except BaseException:  # Ctrl-C too.
+                failed.set()
+                raise
+
+        run_parts(work, n_threads)
         return log_z, moments
 
-    def _each_part(
-        self, coefficients: Array, whole: bool = False
-    ) -> Iterator[tuple[Array | slice, Method, Weights, Given]]:
+    def _runs(self) -> list[slice]:
+        """Finish planning. If all the rows share a method, cut them into runs for the cache."""
         if not (self._parts and (self.is_cheap or self._patient)):
             self._plan(patient=True)
         self._check_cost()
-        weights, known = Weights(self._target.model.polynomial, coefficients), self._target.known
+        n_rows, n_features = self._target.known.shape
+        at_once = max(_CHUNK // max(n_features, 1), 128)
+        return list(slices(n_rows, at_once)) if len(self._parts) == 1 else []
+
+    def _each_part(
+        self, coefficients: Array, share: slice = slice(None)
+    ) -> Iterator[tuple[Array | slice, Method, Weights, Given]]:
+        runs, weights = self._runs(), Weights(self._target.model.polynomial, coefficients)
         pieces: Iterator[tuple[Array | slice, Method, Given]]
-        if len(self._parts) == 1:
-            at_once = len(known) if whole else max(_CHUNK // max(known.shape[1], 1), 128)
-            runs, method = slices(len(known), at_once), self._parts[0].method
-            pieces = ((rows, method, self._given(weights, rows)) for rows in runs)
+        if runs:
+            method = self._parts[0].method
+            pieces = ((rows, method, self._given(weights, rows)) for rows in runs[share])
         else:
-            every = weights.given(known)
+            every = weights.given(self._target.known)
             pieces = ((rows, method, every.take(rows)) for rows, method, _ in self._parts)
         try:
             for rows, method, given in pieces:

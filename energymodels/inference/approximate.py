@@ -3,7 +3,7 @@
 import numpy as np
 
 from energymodels.inference.belief_propagation import BeliefPropagation
-from energymodels.inference.estimate import Estimate
+from energymodels.inference.estimate import Estimate, revising_partial
 from energymodels.inference.mean_field import MeanField
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array, slices
@@ -62,8 +62,5 @@ def as_estimate(target: Target, method: str, *, of_means: bool) -> Estimate:
         is_bound = method == "mean_field" and not of_means
         return Estimate(value, np.full_like(value, np.nan), False, unit, method, is_bound)
 
-    try:
+    with revising_partial(lambda both: labelled(*both)):
         return labelled(*approximate(target, method))
-    except ConvergenceError as error:
-        error.partial = labelled(*error.partial)
-        raise

@@ -1,5 +1,7 @@
 """A query's answer, and the choice between exact and sampled ones."""
 
+import contextlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,8 +9,9 @@ import numpy as np
 
 from energymodels.exact import Solver
 from energymodels.model.target import Target
+from energymodels.sampling.budget import ConvergenceError
 
-__all__ = ["Estimate", "check_method", "exact_solver"]
+__all__ = ["Estimate", "check_method", "exact_solver", "revising_partial"]
 
 _METHODS = ("auto", "exact", "mcmc")
 
@@ -26,6 +29,10 @@ class Estimate:
     unit: str = ""
     method: str = ""
     is_lower_bound: bool = False
+
+    @classmethod
+    def exactly(cls, value: Any, unit: str, method: str) -> "Estimate":
+        return cls(value, np.zeros(np.shape(value))[()], True, unit, method)
 
     @property
     def kind(self) -> str:
@@ -61,3 +68,13 @@ def exact_solver(target: Target, method: str) -> Solver | None:
         return None
     solver = Solver(target)
     return solver if method == "exact" or solver.is_cheap else None
+
+
+@contextlib.contextmanager
+def revising_partial(revise: Callable[[Any], Any]) -> Iterator[None]:
+    """Give a `ConvergenceError`'s partial result the form that the whole one would have had."""
+    try:
+        yield
+    except ConvergenceError as error:
+        error.partial = revise(error.partial)
+        raise

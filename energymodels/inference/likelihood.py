@@ -12,7 +12,7 @@ from energymodels.engine.placement import placed
 from energymodels.engine.remote import run_each
 from energymodels.inference.estimate import Estimate, check_method
 from energymodels.inference.importance import Annealing
-from energymodels.inference.partition import CHAIN_RULE, log_z_by_row
+from energymodels.inference.partition import CHAIN_RULE, impossible_row, log_z_by_row
 from energymodels.inference.unobserved import Unobserved
 from energymodels.model.data import Rows
 from energymodels.model.model import Model
@@ -150,9 +150,9 @@ def _normalisers(
             which[batch] = places.ravel() + sum(len(part.value) for part in parts)
         known = model.layout.to_features({n: x[firsts] for n, x in conditions.items()}, len(firsts))
         parts.append(found := log_z_of(target := Target(model, 1.0, known).checked()))
-        if found.exact and np.isinf(found.value).any():
+        if (setting := impossible_row(found)) is not None:
             if model.inputs:
-                row = batch.start + firsts[np.argmin(found.value)]
+                row = batch.start + firsts[setting]
                 raise ImpossibleError(f"the model forbids every state for the inputs of row {row}")
             raise target.impossible(0)
     value, stderr = (

@@ -9,12 +9,12 @@ import numpy as np
 from energymodels.engine.placement import placed
 from energymodels.inference.approximate import APPROXIMATIONS, as_estimate
 from energymodels.inference.averaging import Averaging
-from energymodels.inference.estimate import Estimate, check_method, exact_solver
+from energymodels.inference.estimate import Estimate, check_method, exact_solver, revising_partial
 from energymodels.model.directed import Directed
 from energymodels.model.model import Model
 from energymodels.model.target import Target
 from energymodels.numerics.streams import Seed, generator
-from energymodels.sampling.budget import BUDGET, ConvergenceError
+from energymodels.sampling.budget import BUDGET
 
 __all__ = ["marginals", "mean_features"]
 
@@ -45,11 +45,8 @@ def marginals(
     [0.5, 0.881]
     """
     target, averaging = Target.of(model, given, beta), Averaging(tolerance, budget, n_draws)
-    try:
+    with revising_partial(lambda means: _by_group(target, means)):
         return _by_group(target, mean_features(target, method, averaging, generator(seed)))
-    except ConvergenceError as error:
-        error.partial = _by_group(target, error.partial)
-        raise
 
 
 def mean_features(
@@ -62,19 +59,22 @@ def mean_features(
     if method == "auto" and isinstance(target.model, Directed) and not target.model.has_joint:
         method = "mcmc"
     if solver := exact_solver(target, method):
-        means = solver.solve_possible(with_means=True).means
-        return Estimate(means, np.zeros_like(means), True, method=str(solver))
+        return Estimate.exactly(solver.solve_possible(with_means=True).means, "", str(solver))
     return averaging.means(target, rng)
 
 
 def _by_group(target: Target, means: Estimate) -> dict[str, Estimate]:
-    layout = target.model.layout
+    layout, inputs = target.model.layout, target.model.inputs
     shape = (*target.shape, layout.n_features)
     parts = (layout.by_group(array.reshape(shape)) for array in (means.value, means.stderr))
     results = {}
     for (group, mean), (_, error) in zip(*parts, strict=True):
-        if group.name in target.model.inputs:
+        if group.name in inputs:
             continue
-        stderr = group.marginal(error) - group.marginal(0 * error)
-        results[group.name] = replace(means, value=group.marginal(mean)[()], stderr=stderr[()])
+        value = group.marginal(mean)[()]
+        if means.exact:
+            results[group.name] = Estimate.exactly(value, "", means.method)
+        else:
+            stderr = group.marginal(error) - group.marginal(0 * error)
+            results[group.name] = replace(means, value=value, stderr=stderr[()])
     return results

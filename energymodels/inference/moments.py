@@ -89,7 +89,7 @@ def _measure(
     shape = target.shape + probe.shape + probe.event_shape
     if solver := exact_solver(target, method):
         value = _gradient(probed, probe, solver.moments()).reshape(shape)
-        return Estimate(value[()], np.zeros(shape)[()], True, method=str(solver))
+        return Estimate.exactly(value[()], "", str(solver))
     value, stderr = np.empty((2, len(target.known), math.prod(probe.shape + probe.event_shape)))
     for row, known in enumerate(target.known):
         job = Job(

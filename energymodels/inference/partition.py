@@ -9,16 +9,16 @@ import numpy as np
 from energymodels.engine.placement import method_on_device, placed
 from energymodels.exact import Solver
 from energymodels.inference.approximate import APPROXIMATIONS, as_estimate
-from energymodels.inference.estimate import Estimate, check_method, exact_solver
+from energymodels.inference.estimate import Estimate, check_method, exact_solver, revising_partial
 from energymodels.inference.importance import Annealing
 from energymodels.model.ancestry import is_ancestral, known_log_weights, top_target
 from energymodels.model.model import Model
 from energymodels.model.target import Target
 from energymodels.numerics.streams import Seed, generator
-from energymodels.sampling.budget import BUDGET, ConvergenceError
+from energymodels.sampling.budget import BUDGET
 from energymodels.sampling.start import start_chains
 
-__all__ = ["CHAIN_RULE", "log_partition", "log_z_by_row"]
+__all__ = ["CHAIN_RULE", "impossible_row", "log_partition", "log_z_by_row"]
 
 CHAIN_RULE = "the chain rule"
 
@@ -42,9 +42,9 @@ def log_partition(
 
     `given` may have leading axes, for one value a row. `method` is "exact", "mcmc" for annealed
     importance sampling, "auto" (exact if that is cheap), "mean_field" or "belief_propagation".
-    Unless `n_steps` fixes it, annealing
-    lengthens its runs until a reverse run agrees with them, then repeats them until its standard
-    error is within `tolerance` or it has spent its `budget`, in seconds of one core.
+    Unless `n_steps` fixes it, annealing lengthens its runs until a reverse run agrees with them,
+    then repeats them until its standard error is within `tolerance` or it has spent its `budget`,
+    in seconds of one core.
 
     >>> import energymodels as em
     >>> print(em.log_partition(em.rbm(3, 2)))
@@ -52,14 +52,16 @@ def log_partition(
     """
     target = Target.of(model, given, beta)
     annealing = Annealing(n_steps, n_chains, tolerance, budget)
-    try:
+    with revising_partial(lambda found: _shaped(found, target)):
         estimate = log_z_by_row(target, method_on_device(method), annealing, generator(seed))
-    except ConvergenceError as error:
-        error.partial = _shaped(error.partial, target)
-        raise
-    if estimate.exact and np.isinf(estimate.value).any():
-        raise target.impossible(int(np.argmin(estimate.value)))
+    if (row := impossible_row(estimate)) is not None:
+        raise target.impossible(row)
     return _shaped(estimate, target)
+
+
+def impossible_row(log_z: Estimate) -> int | None:
+    """The first row that is proven to have no allowed state."""
+    return int(np.argmin(log_z.value)) if log_z.exact and np.isinf(log_z.value).any() else None
 
 
 def log_z_by_row(
@@ -71,8 +73,7 @@ def log_z_by_row(
     if is_ancestral(target):
         return _by_chain_rule(target, method, annealing, rng)
     if solver := exact_solver(target, method):
-        log_z = solver.solve().log_z
-        return Estimate(log_z, np.zeros_like(log_z), True, "nats", str(solver))
+        return Estimate.exactly(solver.solve().log_z, "nats", str(solver))
     if target.model.polynomial.may_forbid(target.model.coefficients):
         start_chains(target, len(target.known), rng)  # Says at once if a row is impossible.
     return annealing.log_z(target, rng)
@@ -84,13 +85,9 @@ def _by_chain_rule(
     """A directed model's free units sum to 1, which leaves the top and the known units."""
     top, below = top_target(target), known_log_weights(target)
     if not top.free.any():
-        value = below + Solver(top).solve().log_z
-        return Estimate(value, np.zeros_like(value), True, "nats", CHAIN_RULE)
-    try:
+        return Estimate.exactly(below + Solver(top).solve().log_z, "nats", CHAIN_RULE)
+    with revising_partial(lambda found: replace(found, value=found.value + below)):
         found = log_z_by_row(top, method, annealing, rng)
-    except ConvergenceError as error:
-        error.partial = replace(error.partial, value=error.partial.value + below)
-        raise
     return replace(found, value=found.value + below)
 
 

@@ -1,6 +1,5 @@
 """`settle`: Hopfield's deterministic dynamics."""
 
-import hashlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -124,5 +123,5 @@ class _Orbits:
         return not self.period.all()
 
 
-def _digest(state: Array) -> bytes:
-    return hashlib.sha256((state + 0.0).tobytes()).digest()  # Adding turns −0.0 into 0.0.
+def _digest(state: Array) -> int:
+    return hash((state + 0.0).tobytes())  # Adding turns −0.0 into 0.0.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from energymodels.engine.particles import Networks
-from energymodels.engine.plan import plan_for
+from energymodels.engine.plan import cycles_per_chain
 from energymodels.exact import Solver
 from energymodels.inference.bound import has_mean_field, mean_field_bound
 from energymodels.inference.estimate import Estimate
@@ -16,7 +16,6 @@ from energymodels.model.ancestry import is_ancestral, top_target
 from energymodels.model.directed import Directed
 from energymodels.model.target import Target
 from energymodels.numerics.checks import as_count, listing
-from energymodels.numerics.vectors import WIDTH
 from energymodels.sampling.budget import Budget
 
 __all__ = ["Unobserved"]
@@ -52,24 +51,27 @@ class Unobserved:
                 )
 
     def log_z(self, target: Target, rng: np.random.Generator) -> Estimate:
-        posterior = self._choose(target) if self.posterior == "auto" else self.posterior
+        posterior = self.posterior
+        if posterior == "auto" and self._is_plain(target) and (solver := Solver(target)).is_cheap:
+            return Estimate.exactly(solver.solve().log_z, "nats", str(solver))
+        posterior = self._choose(target) if posterior == "auto" else posterior
         if posterior == "recognition":
             return self._recognised(target, rng)
         if posterior == "mean_field":
             return mean_field_bound(target, rng)
         return log_z_by_row(target, posterior, Annealing(None, _ROW_CHAINS, 0.15, self.budget), rng)
 
+    def _is_plain(self, target: Target) -> bool:
+        """Whether nothing speaks for the ways that only directed models have."""
+        lacks_joint = isinstance(target.model, Directed) and not target.model.has_joint
+        return not (is_ancestral(target) or self.n_draws or lacks_joint or is_recognised(target))
+
     def _choose(self, target: Target) -> str:
         if is_ancestral(target):
             return "exact" if Solver(top_target(target)).is_cheap else "mcmc"
-        lacks_joint = isinstance(target.model, Directed) and not target.model.has_joint
-        if self.n_draws or lacks_joint or is_recognised(target):
+        if not self._is_plain(target):
             return "recognition"
-        if Solver(target).is_cheap:
-            return "exact"
-        cycles = (
-            self.n_rows * _ROW_CHAINS * _ROW_SWEEPS * plan_for(target.model).cycles(WIDTH) / WIDTH
-        )
+        cycles = self.n_rows * _ROW_CHAINS * _ROW_SWEEPS * cycles_per_chain(target.model)
         if cycles <= Budget(self.budget).total:
             return "mcmc"
         if isinstance(target.model, Directed):
