@@ -39,6 +39,7 @@ def _zoo():
         "tables": em.Model(
             em.Table(k[0], k[1]), em.Table(c, k), em.Table(v[0], v[1], energy=em.Fixed(forbidding))
         ).directed(),
+        "spin tables": em.Model(em.Table(v[:2], s), em.Table(s[1], s[0])).directed(),
         "function": em.Model(noisy_or(h[0], h[1], v, leak=0.5)).directed(),
         "dbn": deep.directed(keep_top=True),
         "labelled dbn": (deep + em.Coupling(y, g)).directed(keep_top=["g", "h", "y"]),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from energymodels.engine._matrix_kernels import add_product, clear, transpose
-from energymodels.engine._update_kernels import PANEL, Moments, Step, change_for
+from energymodels.engine._update_kernels import PANEL, Moments, as_step, change_for
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.functions import exp, log
 from energymodels.numerics.jit import kernel, subroutine
@@ -20,11 +20,22 @@ from energymodels.numerics.vectors import (
     where,
 )
 
-__all__ = ["PANEL_COLUMNS", "add_fields", "keep_rows", "step_block", "two_state", "whole_panels"]
+__all__ = [
+    "PANEL_COLUMNS",
+    "add_fields",
+    "keep_residuals",
+    "keep_states",
+    "start_states",
+    "step_block",
+    "two_state",
+    "whole_panels",
+]
 
 
 # The product is summed in registers, in panels of this many columns and then in single vectors.
 PANEL_COLUMNS = 8 * REGISTER
+# Centering's offsets follow the states' means over about this many batches.
+_OFFSET_MEMORY = 100
 
 
 @subroutine
@@ -32,6 +43,17 @@ def whole_panels(n: int) -> int:
     """How many columns to compute for n. A panel with spare ones is quicker than two vectors."""
     step = PANEL_COLUMNS if n % PANEL_COLUMNS > WIDTH else WIDTH
     return (n + step - 1) // step * step
+
+
+@kernel
+def start_states(states: Array, known: Array, stand_ins: Array, log_weights: Array) -> None:
+    """Consecutive states start as a row of `known`, with stand-ins for its NaN."""
+    copies, stride = len(states) // len(known), states.shape[1]
+    for row in range(len(states)):
+        log_weights[row], at = 0, row // copies * stride
+        for i in range(0, stride - WIDTH, WIDTH):
+            x = load(known, at + i)
+            store(states, row * stride + i, where(abs(x) >= 0.0, x, load(stand_ins, i)))
 
 
 @kernel
@@ -69,6 +91,7 @@ def two_state(
     one for free ones: what their log-probability is multiplied by, and what their residual is.
     """
     copies, gap = len(states) // len(known), np.float32(1 - lower)
+    scores = signs[0, 0] or signs[0, 1]
     for row in range(len(states)):
         stream, total = streams[row // copies], 0.0
         at, known_at = row * states.shape[1] + own, row // copies * known.shape[1] + own
@@ -85,6 +108,8 @@ def two_state(
                     drawn = where((log_odds > 0.0) ^ (fma(u, odds, u) < odds), 1.0, lower)
                     x = where(inside, where(is_known, x, drawn), x)
                     store(states, at + i, x)
+                if not scores:
+                    continue
                 sign = where(inside, where(is_known, signs[0, 0], signs[0, 1]), 0.0)
                 is_up = x > 0.5
                 is_rarer = (log_odds > 0.0) ^ is_up
@@ -95,15 +120,44 @@ def two_state(
                 share = where(inside, where(is_known, signs[1, 0], signs[1, 1]), 0.0)
                 store(fields, row * fields.shape[1] + i, share * where(is_up, gap, -gap) * surprise)
             store(lanes, 0, log(above / below) - losses)
-            for lane in range(WIDTH):
+            for lane in range(WIDTH if scores else 0):
                 total += item(lanes, lane)
         log_weights[row] += total
 
 
 @kernel
-def keep_rows(kept: Array, rows: Array, weights: Array, scales: bool, sums: Array) -> None:
+def keep_states(
+    kept: Array, states: Array, weights: Array, sums: Array, offsets: Array, counts: Array
+) -> None:
+    """Copy the states that have a weight, and move the offsets towards their mean.
+
+    `counts` holds the number of those states, and of the batches so far.
+    """
+    counts[0], total = _keep_rows(kept, states, weights, False, sums)
+    counts[1] += 1
+    for i in range(0, len(sums), WIDTH):
+        change = load(sums, i) / max(total, 1e-30) - load(offsets, i)
+        store(offsets, i, fma(change, 1 / min(counts[1], _OFFSET_MEMORY), load(offsets, i)))
+
+
+@kernel
+def keep_residuals(
+    residuals: Array, weights: Array, gradient: Array, is_centred: Array, pulls: Array
+) -> None:
+    """Weigh those of the kept states. Their sum is the biases' `gradient`."""
+    _keep_rows(residuals, residuals, weights, True, pulls)
+    for i in range(len(gradient)):
+        gradient[i] = pulls[i]
+        pulls[i] *= is_centred[i]
+
+
+@subroutine
+def _keep_rows(
+    kept: Array, rows: Array, weights: Array, scales: bool, sums: Array
+) -> tuple[int, float]:
     """Copy the rows that have a weight, times that if asked, and add up all the weighted rows."""
-    count = 0
+    count, total = 0, 0.0
+    clear(sums, 0, len(sums))
     for row in range(len(weights)):
         weight = item(weights, row)
         if weight != 0:
@@ -112,13 +166,14 @@ def keep_rows(kept: Array, rows: Array, weights: Array, scales: bool, sums: Arra
                 x = load(rows, row * rows.shape[1] + i)
                 store(kept, count * kept.shape[1] + i, x * factor)
                 store(sums, i, fma(weight, x, load(sums, i)))
-            count += 1
+            count, total = count + 1, total + weight
+    return count, total
 
 
 @kernel
 def step_block(
-    cells: Array, start: int, penalised: Array, moments: Moments, step: Step,
-    states: Array, first: int, m: int, residuals: Array,
+    cells: Array, start: int, penalised: Array, moments: Moments, numbers: Array,
+    states: Array, counts: Array, first: int, m: int, residuals: Array,
     offsets: Array, pulls: Array, shifts: Array, turned: Array, gradient: Array, masks: Array,
 ) -> None:  # fmt: skip
     """Step the weights at `start`, from m parents, along Σ (parent − offset)·residual.
@@ -126,7 +181,7 @@ def step_block(
     `pulls` holds Σ residual where a bias can absorb the centering, and `shifts` becomes
     what it must absorb: offsets · ΔW.
     """
-    n_rows, width, stride = len(states), len(pulls), turned.shape[1]
+    n_rows, width, stride, step = counts[0], len(pulls), turned.shape[1], as_step(numbers)
     n, pitch = whole_panels(width), residuals.shape[1]
     clear(shifts, 0, width)
     for begin in range(0, m, PANEL):

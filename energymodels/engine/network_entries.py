@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from energymodels.engine._update_kernels import Step
 from energymodels.engine.network import Network
 from energymodels.engine.updates import ParameterUpdate
 from energymodels.model.model import Model
@@ -74,7 +73,7 @@ class NetworkEntries:
             return np.asarray(self._others + self._linear_part(theta))
         return self._polynomial.coefficients(self._whole(theta))[self._origins]
 
-    def step(self, raw: Array, centred: Array, step: Step) -> bool:
+    def step(self, raw: Array, centred: Array, step: Array) -> bool:
         """Step along the cells' gradient, given as it is and as centering has changed it."""
         theta = self.theta()
         gradient = self._chain_rule(theta, centred)

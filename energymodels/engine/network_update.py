@@ -1,5 +1,6 @@
 """An optimizer's steps on a directed network, along the centered gradient of Σ weight · log p."""
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -7,21 +8,22 @@ from typing import NamedTuple
 import numpy as np
 
 from energymodels.engine._matrix_kernels import MASK_BITS
-from energymodels.engine._network_kernels import keep_rows, step_block
+from energymodels.engine._network_kernels import keep_residuals, keep_states, step_block
 from energymodels.engine._update_kernels import PANEL, Moments, Step
-from energymodels.engine.network import Layer, Network
+from energymodels.engine.layer import Layer
+from energymodels.engine.network import Network
 from energymodels.engine.network_entries import NetworkEntries, scale_entries
-from energymodels.engine.threads import run_parts, split
+from energymodels.engine.particles import Job
+from energymodels.engine.tape import issue
+from energymodels.engine.threads import split
 from energymodels.model.model import Model
 from energymodels.numerics.arrays import Array, aligned_zeros, round_up, slices
 from energymodels.numerics.vectors import WIDTH
 
 __all__ = ["NetworkUpdate"]
 
-# Centering's offsets follow the states' means over about this many batches.
-_OFFSET_MEMORY = 100
 # One call steps about this many weights.
-_TASK_CELLS = 10**5
+_TASK_CELLS = 30_000
 # A step that writes the gradient itself.
 _PLAIN = Step(1.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0)
 
@@ -41,11 +43,13 @@ class NetworkUpdate:
     """A block's untied weights are stepped where they lie, and all else through its entries of θ.
 
     `scales`, `decays` and `biases` are as in a `Training`, for the model that the network is of.
+    An update is `gather`, the jobs of `step_blocks`, and `step_entries`.
     """
 
     def __init__(
-        self, network: Network, model: Model, scales: Array, decays: Array, biases: Array
-    ) -> None:
+        self, network: Network, model: Model, scales: Array, decays: Array, biases: Array,
+        n_states: int,
+    ) -> None:  # fmt: skip
         polynomial, n_cells = model.polynomial, len(network.cells)
         self._network, self._theta = network, model.parameter_vector()
         sources, slots = polynomial.sources, network.slot_of[polynomial.targets]
@@ -78,57 +82,71 @@ class NetworkUpdate:
         self._is_centred = np.isin(biases, self._entries.numbers)
         self._biases = np.searchsorted(self._entries.numbers, biases[self._is_centred])
         self._pairs = _pairs(network, is_tied > 0, self._entries.is_relative)
-        self._offsets, self._n_batches = aligned_zeros(model.layout.n_features), np.zeros(())
-        self._kept = aligned_zeros((0, 0))
-        self._scratch: dict[int, tuple[Array, Array, Array]] = {}
+        self._offsets = aligned_zeros(round_up(model.layout.n_features, WIDTH))
+        self._pulls = {layer: aligned_zeros(layer.width) for layer in network.layers}
+        # The first states' shares of the gradient, and those that have one.
+        self.weights = np.zeros(n_states, np.float32)
+        self._kept = aligned_zeros((n_states, len(self._offsets) + WIDTH // 2))
+        self._counts = np.zeros(2, np.int64)
 
-    def step(
-        self, states: Array, residuals: Mapping[Layer, Array], weights: Array, step: Step
-    ) -> bool:
-        """Step along the gradient of the first states, one for each weight. Is all still finite?
+    def gather(self, states: Array, residuals: Mapping[Layer, Array]) -> None:
+        """Issue the biases' gradient. The residuals are weighted, and left for `step_blocks`."""
+        sums = np.zeros_like(self._offsets)
+        issue(keep_states, self._kept, states, self.weights, sums, self._offsets, self._counts)
+        for layer, pulls in self._pulls.items():
+            own = self._gradient[layer.columns], self._is_centred[layer.columns]
+            issue(keep_residuals, residuals[layer], self.weights, *own, pulls)
 
-        The residuals are used up.
-        """
-        cells, gradient, offsets = self._network.cells, self._gradient, self._offsets
-        weights = weights.astype(np.float32)
-        if len(self._kept) < len(weights):
-            self._kept = aligned_zeros((len(weights), states.shape[1]))
-        kept, sums = (
-            self._kept[: np.count_nonzero(weights)],
-            np.zeros(round_up(len(offsets), WIDTH), np.float32),
-        )
-        keep_rows(kept, states, weights, False, sums)
-        self._n_batches += 1
-        means = sums[: len(offsets)] / max(weights.sum(), 1e-30)
-        offsets += (means - offsets) / min(float(self._n_batches), _OFFSET_MEMORY)
+    def step_blocks(
+        self, residuals: Mapping[Layer, Array], step: Array, n_threads: int
+    ) -> list[Job]:
+        cells, n_rows = self._network.cells, len(self.weights)
 
-        gradient[self._entries.slots], pulls = 0, {}
-        for layer in self._network.layers:
-            mine, pulls[layer] = residuals[layer], np.zeros(layer.width, np.float32)
-            keep_rows(mine, mine, weights, True, pulls[layer])
-            gradient[layer.columns] = pulls[layer][: layer.size]
-            pulls[layer][: layer.size] *= self._is_centred[layer.columns]
-            if layer.rest.products or layer.rest.tables:
-                shape = len(kept), *layer.rest.own.shape
-                layer.rest.add_gradient(
-                    gradient, kept, mine[: len(kept), : layer.size].reshape(shape)
-                )
-
-        def step_tasks(part: int) -> None:
-            scratch = self._scratch_for(part, len(weights))
-            for layer, start, first, count, has_tied, shifts in self._tasks[parts[part]]:
-                batch = kept, first, count, residuals[layer], offsets
+        def run(tasks: slice) -> None:
+            scratch = (
+                aligned_zeros((PANEL, round_up(n_rows, MASK_BITS) + WIDTH // 2)),
+                aligned_zeros(PANEL * max([0, *(layer.pitch for layer in self._pulls)])),
+                np.zeros(PANEL * (n_rows // MASK_BITS + 1), np.int64),
+            )
+            for layer, start, first, count, has_tied, shifts in self._tasks[tasks]:
+                batch = self._kept, self._counts, first, count, residuals[layer], self._offsets
                 if has_tied:
-                    rest = *batch, 0 * pulls[layer], shifts, *scratch
-                    step_block(gradient, start, self._penalised, self._tied, _PLAIN, *rest)
-                rest = *batch, pulls[layer], shifts, *scratch
-                step_block(cells, start, self._penalised, self._moments, step, *rest)
+                    issue(self._gradient[start : start + count * layer.width].fill, 0)
+                    rest = np.array(_PLAIN), *batch, 0 * self._pulls[layer], shifts, *scratch
+                    issue(step_block, self._gradient, start, self._penalised, self._tied, *rest)
+                rest = step, *batch, self._pulls[layer], shifts, *scratch
+                issue(step_block, cells, start, self._penalised, self._moments, *rest)
 
-        cycles = (len(kept) / 40 + 1) * (len(cells) - self._network.n_loose)
-        parts = split(len(self._tasks), cycles)
-        run_parts(step_tasks, len(parts))
+        cycles = (n_rows / 40 + 1) * (len(cells) - self._network.n_loose)
+        parts = split(
+            len(self._tasks), cycles, min(len(split(len(self._tasks), cycles)), n_threads)
+        )
+        return [functools.partial(run, tasks) for tasks in parts]
+
+    def step_entries(self, residuals: Mapping[Layer, Array], step: Array) -> bool:
+        """Step all other parameters, and say whether everything is still finite."""
+        cells, gradient, entries = self._network.cells, self._gradient, self._entries
+        slots, children, parents = self._pairs
+        gradient[len(self._is_centred) : self._network.n_loose], count = 0, self._counts[0]
+        for layer in self._pulls:
+            if layer.has_loose_cliques:
+                mine = residuals[layer][:count, : layer.size].reshape(count, *layer.rest.own.shape)
+                layer.rest.add_gradient(gradient, self._kept[:count], mine)
+        raw, shifts = gradient[entries.slots], np.zeros(len(self._is_centred))
         with np.errstate(all="ignore"):  # A run that diverges is caught by the result.
-            return self._step_entries(step)
+            if len(slots):
+                arms = self._offsets[parents] * self._is_centred[children]
+                np.subtract.at(gradient, slots, arms * gradient[children])
+                before = entries.coefficients(relative=True)
+            is_finite = entries.step(raw, gradient[entries.slots], step)
+            if len(slots):
+                gradient[entries.slots] = entries.coefficients(relative=True) - before
+                shifts += np.bincount(children, arms * gradient[slots], len(shifts))
+            for task in self._tasks:
+                shifts[task.layer.columns] += task.shifts[: task.layer.size]
+            entries.update.theta[self._biases] -= shifts[self._is_centred]
+            cells[entries.slots] = entries.coefficients()
+        return is_finite and math.isfinite(shifts.sum())
 
     def parameters(self) -> Array:
         theta = self._theta.copy()
@@ -143,35 +161,8 @@ class NetworkUpdate:
             "cells_first": self._moments.first,
             "cells_second": self._moments.second,
             "offsets": self._offsets,
-            "n_batches": self._n_batches,
+            "counts": self._counts,
         }
-
-    def _step_entries(self, step: Step) -> bool:
-        cells, gradient, entries = self._network.cells, self._gradient, self._entries
-        slots, children, parents = self._pairs
-        arms = self._offsets[parents] * self._is_centred[children]
-        raw = gradient[entries.slots]
-        np.subtract.at(gradient, slots, arms * gradient[children])
-        before = entries.coefficients(relative=True) if len(slots) else raw
-        is_finite = entries.step(raw, gradient[entries.slots], step)
-        shifts = np.zeros(len(self._offsets))
-        if len(slots):
-            gradient[entries.slots] = entries.coefficients(relative=True) - before
-            shifts += np.bincount(children, arms * gradient[slots], len(shifts))
-        for task in self._tasks:
-            shifts[task.layer.columns] += task.shifts[: task.layer.size]
-        entries.update.theta[self._biases] -= shifts[self._is_centred]
-        cells[entries.slots] = entries.coefficients()
-        return is_finite and math.isfinite(shifts.sum())
-
-    def _scratch_for(self, part: int, n_rows: int) -> tuple[Array, Array, Array]:
-        if part not in self._scratch:
-            self._scratch[part] = (
-                aligned_zeros((PANEL, round_up(n_rows, MASK_BITS) + WIDTH // 2)),
-                aligned_zeros(PANEL * max([0, *(layer.pitch for layer in self._network.layers)])),
-                np.zeros(PANEL * (n_rows // MASK_BITS + 1), np.int64),
-            )
-        return self._scratch[part]
 
 
 def _pairs(network: Network, is_loose: Array, is_relative: Array) -> Array:

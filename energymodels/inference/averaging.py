@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from energymodels.engine.particles import Networks
+from energymodels.engine.network import Networks
 from energymodels.inference.estimate import Estimate
 from energymodels.model.ancestry import is_ancestral, top_target
 from energymodels.model.directed import Directed

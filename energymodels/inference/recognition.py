@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from energymodels.engine.particles import Networks, Particles
+from energymodels.engine.network import Networks
+from energymodels.engine.particles import Particles, issue_jobs
 from energymodels.exact import Solver
 from energymodels.model.ancestry import top_features
 from energymodels.model.directed import Directed
@@ -35,15 +36,16 @@ def weighted_states(
 ) -> Iterator[tuple[slice, Array, Array]]:
     """Some rows, some of their draws as (row, draw, feature), and the draws' log-weights."""
     model, particles = networks.model, None
+    is_visible = ~model.layout.hidden[model.layout.unit_of]
     at_once = max(_BATCH_FEATURES // known.shape[1], 1)
     for rows in slices(len(known), at_once // n_draws):
         for draws in slices(n_draws, at_once):
             shape = rows.stop - rows.start, draws.stop - draws.start
             if particles is None or (particles.n_rows, particles.copies) != shape:
-                particles = Particles(networks, *shape)
+                particles = Particles(networks, rng, *shape)
             particles.known[...] = known[rows]
-            log_weights = particles.wake(rng)
-            states = particles.awake.reshape(*shape, -1)
+            issue_jobs(particles.wake(bool(np.isnan(known[rows][:, is_visible]).any())))
+            states, log_weights = particles.awake.reshape(*shape, -1), particles.log_weights
             yield rows, states, log_weights + _top_log_weights(model, known[rows], states)
 
 
@@ -74,20 +76,17 @@ def is_recognised(target: Target) -> bool:
 
 def recognition_means(model: Directed, known: Array) -> Array:
     """The features with q's means for free units, each group's given the means of those below."""
-    inverse, found = model.recognition, model.recognition_conditionals
-    assert inverse is not None
-    means = np.where(np.isnan(known), model.stand_ins, known)
-    for conditional in found.values():
-        mean = conditional.group.mean(
-            conditional.checked(conditional.field(means, inverse.coefficients))
-        )
-        means[:, conditional.own] = np.where(
-            np.isnan(known[:, conditional.own]), mean, means[:, conditional.own]
-        )
+    networks, means, particles = Networks(model), np.empty(known.shape, np.float32), None
+    for rows in slices(len(known), _BATCH_FEATURES // 4 // known.shape[1]):
+        if particles is None or particles.n_rows != rows.stop - rows.start:
+            particles = Particles(networks, np.random.default_rng(0), rows.stop - rows.start)
+        particles.known[...] = known[rows]
+        issue_jobs(particles.recognise("mean"))
+        means[rows] = particles.awake
     if model.top:
         top, is_drawn = top_features(model), np.zeros(known.shape[1], bool)
-        for conditional in found.values():
-            is_drawn[conditional.own] = True
+        for name in model.recognised:
+            is_drawn[model.layout.features[name]] = True
         given = np.where(is_drawn, means, known)[:, top]
         means[:, top] = Solver(Target(model.top_model(), 1.0, given)).solve_possible(True).means
     return means

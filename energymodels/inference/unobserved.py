@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from energymodels.engine.particles import Networks
+from energymodels.engine.network import Networks
 from energymodels.engine.plan import cycles_per_chain
 from energymodels.exact import Solver
 from energymodels.inference.bound import has_mean_field, mean_field_bound

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from energymodels.engine.particles import Networks, Particles
+from energymodels.engine.network import Networks
+from energymodels.engine.particles import Particles, issue_jobs
 from energymodels.learning.interrupt import Interrupted
 from energymodels.learning.optimizers import Adam
 from energymodels.learning.problem import Problem
@@ -40,9 +41,10 @@ class Codes(Rows):
     def take(self, rows: Array | slice, rng: np.random.Generator | None = None) -> dict[str, Array]:
         values = self._whole.take(rows, rng)
         if self._networks:
-            particles = Particles(self._networks, len(next(iter(values.values()))), 1)
+            n_rows = len(next(iter(values.values())))
+            particles = Particles(self._networks, rng or np.random.default_rng(0), n_rows)
             particles.load(values)
-            particles.recognise(rng or np.random.default_rng(0))
+            issue_jobs(particles.recognise())
             values |= particles.values(self._drawn)
         return {group.name: values[group.name] for group in self.groups}
 

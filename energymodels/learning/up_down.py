@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from energymodels.engine.backend import Backend, Minibatch, Step, Training
+from energymodels.engine.backend import Backend, Step, Training
+from energymodels.engine.particles import issue_jobs
+from energymodels.engine.tape import issue
 from energymodels.learning.greedy import Codes, pretrained
 from energymodels.learning.optimizers import SGD, Adam
 from energymodels.learning.problem import Problem
@@ -94,11 +96,11 @@ class UpDown(DirectedRule):
                 )
 
 
-class _UpDownLearner:
+class _UpDownLearner(WakeSleepLearner):
     def __init__(self, problem: Problem, rule: PCD, rng: np.random.Generator) -> None:
         model = problem.model
         assert isinstance(model, Directed)
-        self._features, self._rng = top_features(model), rng
+        self._features = top_features(model)
         self._drawn = [model.groups[name] for name in model.recognised if name in model.top]
         self._top = top = model.only(model.top_model().groups, visible=model.recognised)
         self._entries = np.concatenate([np.r_[model.entries[name]] for name in top.parameters])
@@ -119,31 +121,34 @@ class _UpDownLearner:
         )
         # With inputs in it the top has no chains of its own for dreams to start from.
         self._dreams = bool(model.recognised) and not top.inputs
-        self._lower = WakeSleepLearner(problem, Phases(1, 0.0, float(self._dreams)), rng)
+        super().__init__(problem, Phases(1, 0.0, float(self._dreams)), rng)
 
-    def step(self, batch: Minibatch, step: Step) -> bool:
-        particles, awake = self._lower.particles, self._lower.wake(batch)
-        drawn = particles.values(self._drawn)
-        values = {
-            name: x for name, x in {**batch.values, **drawn}.items() if name in self._top.groups
-        }
-        is_finite = self._upper.step(batch._replace(values=values), step)
-        if self._dreams:
-            chains = self._devices[0].chains()
-            particles.dreams_start[:, self._features] = np.resize(
-                chains, (len(awake), chains.shape[1])
-            )
-            particles.dream(self._rng, recognised=True)
-        return self._lower.learn(awake, batch.weights, step) and is_finite
+    def issue_passes(self, n_threads: int) -> None:
+        issue_jobs(self.particles.wake(self._has_gaps, n_threads))
+        issue(self._step_top)
+        issue_jobs(self.particles.dream(True, n_threads) if self._dreams else [])
 
     def parameters(self) -> Array:
-        theta = self._lower.parameters()
+        theta = super().parameters()
         theta[self._entries] = self._upper.parameters()
         return theta
 
     def state(self) -> dict[str, Array]:
-        return self._upper.state() | self._lower.state()
+        return self._upper.state() | super().state()
 
     def restore(self, state: Mapping[str, Array]) -> None:
         self._upper.restore(state)
-        self._lower.restore(state)
+        for name, array in super().state().items():
+            array[...] = state[name]
+
+    def _step_top(self) -> bool:
+        """Train the top on the wake states, and start the dreams from its chains."""
+        particles, batch = self.particles, self.batch
+        values = {**batch.values, **particles.values(self._drawn)}
+        values = {name: x for name, x in values.items() if name in self._top.groups}
+        is_finite = self._upper.step(batch._replace(values=values), Step(*self._step.tolist()))
+        if self._dreams:
+            chains = self._devices[0].chains()
+            shape = len(particles.dreams), chains.shape[1]
+            particles.dreams_start[:, self._features] = np.resize(chains, shape)
+        return bool(is_finite)

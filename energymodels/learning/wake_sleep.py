@@ -13,8 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from energymodels.engine.backend import Minibatch, Step
+from energymodels.engine.network import Networks
 from energymodels.engine.network_update import NetworkUpdate
-from energymodels.engine.particles import Networks, Particles, side_by_side
+from energymodels.engine.pace import Pace
+from energymodels.engine.particles import Particles, issue_jobs
+from energymodels.engine.tape import issue
+from energymodels.engine.threads import split
 from energymodels.inference.recognition import importance_bound
 from energymodels.learning.optimizers import SGD, Adam
 from energymodels.learning.preparation import prepare
@@ -163,59 +167,75 @@ def halves(problem: Problem) -> list[Problem]:
 
 
 class WakeSleepLearner:
+    """A step is recorded once, and played for each batch."""
+
     def __init__(self, problem: Problem, phases: Phases, rng: np.random.Generator) -> None:
         assert isinstance(problem.model, Directed)
         networks, n_rows = Networks(problem.model), problem.batch_size
-        self._phases, self._rng = phases, rng
-        self.particles = Particles(networks, n_rows, phases.n_draws, n_rows * bool(phases.sleep))
-        pairs = zip([networks.generative, networks.recognition], halves(problem), strict=False)
+        self._phases, self._rng, self._has_gaps = phases, rng, problem.rows.has_missing
+        n_awake, n_dreams = n_rows * phases.n_draws, n_rows * bool(phases.sleep)
+        self.particles = Particles(networks, rng, n_rows, phases.n_draws, n_dreams)
+        parts = [(networks.generative, n_awake), (networks.recognition, n_awake + n_dreams)]
         self._updates = [
-            NetworkUpdate(network, half.model, half.scales, half.decays, half.biases)
-            for network, half in pairs
+            NetworkUpdate(network, half.model, half.scales, half.decays, half.biases, n_states)
+            for (network, n_states), half in zip(parts, halves(problem), strict=False)
         ]
+        self._n_threads = len(split(n_rows, n_awake * networks.cycles))
+        self._pace, self._step = Pace(self._n_threads > 1), np.zeros(len(Step._fields))
 
     def step(self, batch: Minibatch, step: Step) -> bool:
-        return self.learn(self.wake(batch, dreams=bool(self._phases.sleep)), batch.weights, step)
+        self.batch, self._step[...] = batch, step
+        self.particles.load(batch.values)
+        return self._pace.play(self._issue_step, 1)
 
-    def wake(self, batch: Minibatch, dreams: bool = False) -> Array:
-        """Draw the wake states, and any dreams, and return the former's shares of the gradient."""
-        particles = self.particles
-        particles.load(batch.values)
-        log_weights = particles.wake(self._rng, dreams)
-        if self._phases.n_draws == 1:
-            return batch.weights
-        # If a table forbids all of a row's draws, none is better than another.
-        log_weights = np.maximum(log_weights, -1e30)
-        shares = np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
-        shares /= shares.sum(axis=1, keepdims=True)
-        # The update skips states with no share, so small ones are rounded, without bias.
-        least = 1 / self._phases.n_draws
-        rounded = least * (self._rng.random(shares.shape) * least < shares)
-        shares = np.where(shares < least, rounded, shares)
-        return np.asarray(shares * batch.weights[:, None]).ravel()
+    def issue_passes(self, n_threads: int) -> None:
+        """Draw the wake states, and any dreams."""
+        particles, (n_draws, _, sleep) = self.particles, self._phases
+        if sleep and n_draws == 1 and n_threads > 1:  # The two are as long, so go side by side.
+            jobs = particles.wake(self._has_gaps, n_threads - n_threads // 2)
+            issue_jobs(jobs + particles.dream(True, n_threads // 2))
+            return
+        issue_jobs(particles.wake(self._has_gaps, n_threads))
+        issue_jobs(particles.dream(True, n_threads) if sleep else [])
 
-    def learn(self, awake: Array, row_weights: Array, step: Step) -> bool:
-        """Step both networks, and say whether they are still finite."""
-        particles, (n_draws, wake, sleep) = self.particles, self._phases
-        weights = [awake, np.append(wake * awake, sleep * row_weights[: len(particles.dreams)])]
-        finite: list[bool] = []
-
-        def run(update: NetworkUpdate, shares: Array) -> None:
-            finite.append(update.step(particles.states, particles.residuals, shares, step))
-
-        tasks = [
-            functools.partial(run, *pair) for pair in zip(self._updates, weights, strict=False)
+    def _issue_step(self, threaded: bool) -> None:
+        n_threads, updates = self._n_threads if threaded else 1, self._updates
+        self.issue_passes(n_threads)
+        issue(self._weigh)
+        states, residuals = self.particles.states, self.particles.residuals
+        each = max(n_threads // len(updates), 1)
+        gathers = [functools.partial(update.gather, states, residuals) for update in updates]
+        issue_jobs(gathers, threaded)
+        jobs = [
+            job for update in updates for job in update.step_blocks(residuals, self._step, each)
         ]
-        # With many draws p has much more to do than q, and each is better split on its own.
-        side_by_side(tasks, len(awake) * particles.networks.cycles * (n_draws == 1))
-        return all(finite)
+        issue_jobs(jobs, threaded)
+        for update in updates:
+            issue(update.step_entries, residuals, self._step)
+
+    def _weigh(self) -> None:
+        """Give each state its share of each network's gradient."""
+        (n_draws, wake, sleep), awake = self._phases, self.batch.weights
+        if n_draws > 1:
+            # If a table forbids all of a row's draws, none is better than another.
+            log_weights = np.maximum(self.particles.log_weights, -1e30)
+            shares = np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
+            shares /= shares.sum(axis=1, keepdims=True)
+            # The update skips states with no share, so small ones are rounded, without bias.
+            rounded = (self._rng.random(shares.shape) < n_draws * shares) / n_draws
+            awake = (np.where(shares < 1 / n_draws, rounded, shares) * awake[:, None]).ravel()
+        self._updates[0].weights[...] = awake
+        for update in self._updates[1:]:
+            update.weights[: len(awake)] = wake * awake
+            update.weights[len(awake) :] = sleep * self.batch.weights if sleep else 0
 
     def parameters(self) -> Array:
         return np.concatenate([update.parameters() for update in self._updates])
 
     def state(self) -> dict[str, Array]:
         named = zip(["generative", "recognition"], self._updates, strict=False)
-        return {f"{name}.{key}": x for name, update in named for key, x in update.arrays().items()}
+        arrays = {f"{name}.{key}": x for name, each in named for key, x in each.arrays().items()}
+        return arrays | {"streams": self.particles.streams}
 
     def restore(self, state: Mapping[str, Array]) -> None:
         for name, array in self.state().items():

@@ -6,7 +6,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from energymodels.engine.particles import Networks, Particles
+from energymodels.engine.network import Networks
+from energymodels.engine.particles import Particles, issue_jobs
 from energymodels.model.ancestry import is_ancestral, known_log_weights, top_target
 from energymodels.model.directed import Directed
 from energymodels.numerics.arrays import Array, slices
@@ -18,7 +19,7 @@ from energymodels.sampling.samples import Samples
 
 __all__ = ["Ancestral", "default_sampler"]
 
-_BATCH_FEATURES = 2**20
+_BATCH_FEATURES = 2**19
 
 
 @dataclass(frozen=True)
@@ -72,13 +73,19 @@ def _draws(job: Job, top: Samples | None) -> Iterator[tuple[slice, Array]]:
     model, known, layout = job.target.model, job.target.known, job.target.model.layout
     assert isinstance(model, Directed)
     networks, tops = Networks(model), dict(top or {})
+    held, particles = np.flatnonzero(~np.isnan(known).all(axis=0)), None
     for piece in slices(job.n_chains * job.n_draws, _BATCH_FEATURES // max(layout.n_features, 1)):
         chains, steps = np.divmod(np.r_[piece], job.n_draws)
-        particles = Particles(networks, 0, 1, len(chains))
-        particles.dreams_start[...] = given = known[chains % len(known)]
+        if particles is None or len(particles.dreams) != len(chains):
+            particles = Particles(networks, job.rng, 0, n_dreams=len(chains))
+        particles.dreams_start[:, held] = given = known[chains[:, None] % len(known), held]
         for name, draws in tops.items():
             group = model.groups[name]
             statistics = group.statistics(group.encode("draws", draws[chains, steps]))
             particles.dreams_start[:, layout.features[name]] = statistics.reshape(len(chains), -1)
-        particles.dream(job.rng)
-        yield piece, np.where(np.isnan(given), particles.dreams, given)
+        issue_jobs(particles.dream())
+        features = particles.dreams
+        if len(held) and not layout.fits_int8:  # What is given comes back to the last digit.
+            features = features.astype(np.float64)
+            features[:, held] = np.where(np.isnan(given), features[:, held], given)
+        yield piece, features
