@@ -14,6 +14,8 @@ from energymodels_ppl.trace import Site, Trace
 __all__ = ["CompiledModel", "compile_part", "compile_trace", "parameter_values", "trace_of"]
 
 _N_SPREAD_DRAWS = 32
+# Further from 0 than this many standard deviations, x² − 2μx + μ² is lost to rounding.
+_FURTHEST = 1e6
 
 
 class CompiledModel(em.Model):
@@ -99,6 +101,8 @@ def _compile(trace: Trace, sites: Sequence[Site], observed: bool) -> CompiledMod
     groups = {
         v.name: assembly.group(v, is_hidden(owners[v]), functools.partial(spread, v)) for v in own
     }
+    for variable in own:
+        _check_distance(groups[variable.name], owners[variable].observed or {})
     terms, constant = list[em.Term](), -assembly.constant
     for site in priors:
         assert site.copies
@@ -112,6 +116,17 @@ def _compile(trace: Trace, sites: Sequence[Site], observed: bool) -> CompiledMod
     held = {name: x for site in sites for name, x in site.held.items()}
     seen = {name: x for site in sites if observed for name, x in (site.observed or {}).items()}
     return model.given(held).given(seen)  # type: ignore[return-value]
+
+
+def _check_distance(group: em.Group, observed: Mapping[str, Array]) -> None:
+    if "scale" in group.params:
+        scale, bias = (np.asarray(group.params[role].value, float) for role in ("scale", "bias"))
+        seen = np.asarray(observed.get(group.name, 0))
+        if (np.abs(seen / scale) > _FURTHEST).any() or (np.abs(bias * scale) > _FURTHEST).any():
+            raise ValueError(
+                f"{group.name!r} lies more than {_FURTHEST:,.0f} standard deviations from 0, which "
+                "is the limit; subtract a typical value from it"
+            )
 
 
 def _anchor(variables: Iterable[Variable], owners: Mapping[Variable, Site]) -> str:

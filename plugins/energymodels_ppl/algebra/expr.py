@@ -205,28 +205,28 @@ class Expr:
     def mT(self) -> "Expr":
         return self.swapaxes(-1, -2)
 
-    def sum(self, axis: Axis = None, keepdims: bool = False) -> "Expr":
+    def sum(self, axis: Axis = None, *, keepdims: bool = False) -> "Expr":
         return self.reduce("add", axis, keepdims)
 
-    def mean(self, axis: Axis = None, keepdims: bool = False) -> "Expr":
-        total = self.sum(axis, keepdims)
+    def mean(self, axis: Axis = None, *, keepdims: bool = False) -> "Expr":
+        total = self.sum(axis, keepdims=keepdims)
         return call("divide", total, self.size // max(total.size, 1))
 
-    def prod(self, axis: Axis = None, keepdims: bool = False) -> "Expr":
+    def prod(self, axis: Axis = None, *, keepdims: bool = False) -> "Expr":
         return self.reduce("multiply", axis, keepdims)
 
-    def min(self, axis: Axis = None, keepdims: bool = False) -> "Expr":
+    def min(self, axis: Axis = None, *, keepdims: bool = False) -> "Expr":
         return self.reduce("minimum", axis, keepdims)
 
-    def max(self, axis: Axis = None, keepdims: bool = False) -> "Expr":
+    def max(self, axis: Axis = None, *, keepdims: bool = False) -> "Expr":
         return self.reduce("maximum", axis, keepdims)
 
-    def all(self, axis: Axis = None, keepdims: bool = False) -> "Expr":
+    def all(self, axis: Axis = None, *, keepdims: bool = False) -> "Expr":
         return (
             truth(self).reduce("minimum" if self.size else "multiply", axis, keepdims).astype(bool)
         )
 
-    def any(self, axis: Axis = None, keepdims: bool = False) -> "Expr":
+    def any(self, axis: Axis = None, *, keepdims: bool = False) -> "Expr":
         return truth(self).reduce("maximum" if self.size else "add", axis, keepdims).astype(bool)
 
     def reduce(self, operation: str, axis: Axis = None, keepdims: bool = False) -> "Expr":

@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 import energymodels as em
 from energymodels_ppl.algebra.evaluation import bounds
@@ -26,6 +27,8 @@ _RATE = Domain(
 _MOST = 4095
 # Observed counts that would have more states than this in all become inputs.
 _MOST_STATES = 2**16
+# The share of a Poisson count's probability that `most` may leave out.
+_MOST_LOST = 1e-3
 
 
 class Binomial(Trials):
@@ -64,7 +67,13 @@ class Poisson(Distribution):
     def suited_to(self, request: Request) -> "Poisson":
         counts, highest, suited = _observed(request), bounds(self.rate.node)[1], copy.copy(self)
         is_missing, largest = np.isnan(counts), np.nanmax(counts, initial=0)
-        if not (highest < math.inf or self._most or is_missing.all()):
+        if self._most and is_missing.any() and highest < math.inf:
+            if (lost := special.pdtrc(max(self._most, largest), highest)) > _MOST_LOST:
+                raise ValueError(
+                    f"most={self._most} leaves out {lost:.1%} of {request.name!r} at the rate "
+                    f"{highest:g}; raise it, and use ppl.constrain for a bound that you mean"
+                )
+        elif not (highest < math.inf or self._most or is_missing.all()):
             highest = 2 * largest + 10
             suited.rate = where(is_missing, minimum(self.rate, highest), self.rate)
         suited.is_cut_off = self._most is None and bool(is_missing.any())
