@@ -10,7 +10,7 @@ from energymodels.exact.weights import Weights
 from energymodels.inference.features import encode
 from energymodels.model.directed import Directed
 from energymodels.model.model import Model, check_model
-from energymodels.model.pairwise import is_pairwise, weighted_features
+from energymodels.model.pairwise import is_pairwise
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.checks import listing, unknown_name
 from energymodels.numerics.streams import Seed
@@ -117,7 +117,7 @@ def _joins(members: Iterable[Group], layer: list[Group]) -> bool:
 
 
 def _values(model: Model, groups: list[Group]) -> Array:
-    return np.concatenate([weighted_features(model.layout, group) for group in groups])
+    return np.concatenate([model.layout.features_of(group) for group in groups])
 
 
 def _activation(groups: list[Group]) -> str:

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from energymodels.io.atomic import replacing
+from energymodels.io.contents import PathLike
 from energymodels.io.probes import agree, probe, probed_parts
 from energymodels.model.directed import Directed
 from energymodels.model.evidence import as_shown
@@ -34,10 +35,10 @@ __all__ = [
     "save",
 ]
 
-VERSION = 1
+VERSION = 2
 _FORMAT = "energymodels"
 _HEADER = "model.json"
-_MOST_BYTES = 2**34
+_MOST_BYTES, _MOST_INLINE = 2**34, 16
 # `save` does not compress. A file that was zipped again may unpack to this many times its size,
 # or to this many bytes if that is more.
 _MOST_RATIO, _ALWAYS_ALLOWED_BYTES = 100, 2**26
@@ -45,17 +46,16 @@ _MOST_RATIO, _ALWAYS_ALLOWED_BYTES = 100, 2**26
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 Result = TypeVar("Result")
-# Makes something of a file's header, and a function that fetches its arrays by number.
-_Builder: TypeAlias = Callable[[Mapping[str, Any], Callable[[int], Array]], Result]
+# Gives the array that the header refers to.
+_Fetch: TypeAlias = Callable[[Any], Array]
+_Builder: TypeAlias = Callable[[Mapping[str, Any], _Fetch], Result]
 
 
 class ModelFileError(ValueError):
     """A file is not a model that this version can read."""
 
 
-def save(
-    model: Model, path: str | os.PathLike[str], notes: Mapping[str, Any] | None = None
-) -> None:
+def save(model: Model, path: PathLike, notes: Mapping[str, Any] | None = None) -> None:
     """Write a model to one file. If that fails, any earlier file at `path` stays as it was.
 
     `notes` are any values that JSON can hold, for `read_notes` to give back.
@@ -66,11 +66,14 @@ def save(
         check_registered(part)
     arrays: list[Array] = []
 
-    def store(array: Array) -> int:
+    def store(array: Array) -> Any:
+        """The number of its member; or if it is small, its values, which cost far less."""
+        if 0 < array.size <= _MOST_INLINE and array.dtype in (np.float64, np.int64, bool):
+            return {"values": array.tolist()}
         arrays.append(array)
         return len(arrays) - 1
 
-    header = json.dumps(_describe(model, store) | {"notes": dict(notes or {})}, indent=1)
+    header = json.dumps(_describe(model, store) | {"notes": dict(notes or {})})
     # The allowance of 1,024 is for each array's own header.
     if (n_bytes := len(header) + sum(array.nbytes + 1024 for array in arrays)) > _MOST_BYTES:
         raise ValueError(f"the model takes {n_bytes:,} bytes; a file's limit is {_MOST_BYTES:,}")
@@ -81,13 +84,13 @@ def save(
                 np.save(member, array, allow_pickle=False)
 
 
-def load(path: str | os.PathLike[str], *, allow_edits: bool = False) -> Model:
+def load(path: PathLike, *, allow_edits: bool = False) -> Model:
     """Read a model that `save` wrote. Any other file raises `ModelFileError`.
 
     So does one whose own kinds of term or unit now give other energies, unless `allow_edits`.
     """
 
-    def build(header: Mapping[str, Any], fetch: Callable[[int], Array]) -> Model:
+    def build(header: Mapping[str, Any], fetch: _Fetch) -> Model:
         model = _build(header, fetch)
         parts = model.parts
         for position, number in () if allow_edits else header.get("probes", ()):
@@ -102,7 +105,7 @@ def load(path: str | os.PathLike[str], *, allow_edits: bool = False) -> Model:
     return _read(path, build)
 
 
-def read_notes(path: str | os.PathLike[str]) -> dict[str, Any]:
+def read_notes(path: PathLike) -> dict[str, Any]:
     """The `notes` that a model was saved with."""
     return _read(path, lambda header, fetch: dict(header.get("notes", {})))
 
@@ -158,8 +161,8 @@ def _as_path(path: Any) -> str:
     return os.fsdecode(path)
 
 
-def _describe(model: Model, store: Callable[[Array], int]) -> dict[str, Any]:
-    parts = model.parts
+def _describe(model: Model, store: Callable[[Array], Any]) -> dict[str, Any]:
+    parts, fixed, unset = model.parts, model.fixed, model.unset
     named = {param.name for part in parts for param in part.params.values()}
     return {
         "format": _FORMAT,
@@ -167,8 +170,8 @@ def _describe(model: Model, store: Callable[[Array], int]) -> dict[str, Any]:
         "constant": model.constant,
         "parameters": {
             name: {
-                "value": None if name in model.unset else store(value),
-                "fixed": name in model.fixed,
+                "value": None if name in unset else store(value),
+                "fixed": name in fixed,
                 "named": name in named,
             }
             for name, value in model.parameters.items()
@@ -224,8 +227,10 @@ def _unpack(archive: zipfile.ZipFile, build: _Builder[Result]) -> Result:
         with archive.open(member) as stream:
             return stream.read(member.file_size + 1)  # Reaching the end checks the CRC.
 
-    def fetch(number: int) -> Array:
-        return _as_array(contents(f"{number}.npy"))
+    def fetch(stored: Any) -> Array:
+        if isinstance(stored, dict):
+            return np.array(stored["values"])
+        return _as_array(contents(f"{stored}.npy"))
 
     try:
         header = json.loads(contents(_HEADER))
@@ -240,12 +245,12 @@ def _check_version(header: Mapping[str, Any]) -> None:
         raise ValueError(f"its format is {header['format']!r}")
     if as_count("its version", header["version"]) > VERSION:
         raise ModelFileError(
-            f"has format version {header['version']}, and this energymodels reads version "
+            f"has format version {header['version']}, and this energymodels reads up to "
             f"{VERSION}; use a newer release"
         )
 
 
-def _build(header: Mapping[str, Any], fetch: Callable[[int], Array]) -> Model:
+def _build(header: Mapping[str, Any], fetch: _Fetch) -> Model:
     params = {}
     for name, entry in header["parameters"].items():
         value = None if entry["value"] is None else fetch(entry["value"])

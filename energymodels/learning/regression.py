@@ -13,7 +13,7 @@ from energymodels.learning.mixture import MOST_JOINT_STATES, maximised
 from energymodels.learning.problem import Problem, entries_of
 from energymodels.model.layout import Layout
 from energymodels.model.model import Model
-from energymodels.model.pairwise import is_pairwise, weighted_features
+from energymodels.model.pairwise import is_pairwise
 from energymodels.numerics.arrays import Array
 from energymodels.units import Group
 from energymodels.units.input import Input
@@ -124,7 +124,7 @@ def _pair_entries(model: Model, groups: list[Group]) -> tuple[Array, Array, Arra
     """Each pair's two ends among the groups' features, and its entry of θ; None if any has none."""
     polynomial, layout = model.polynomial, model.layout
     is_weighted = np.zeros(layout.n_features, bool)
-    is_weighted[np.concatenate([weighted_features(layout, group) for group in groups])] = True
+    is_weighted[np.concatenate([layout.features_of(group) for group in groups])] = True
     inside = is_weighted[polynomial.monomials[2]].all(axis=1)
     pairs = np.flatnonzero(inside & polynomial.derived(untied_pairs))
     # Inputs need no pairs among themselves, and so count as one unit.

@@ -19,7 +19,7 @@ def to_digraph(model: "Directed") -> Any:
     graph = model.undirected().graph()
     number = {node: index for index, node in enumerate(graph)}
     rank = {node: (model.order.index(name), number[node]) for node, name in graph.nodes("group")}
-    digraph = networkx.DiGraph(**graph.graph)
+    digraph = networkx.DiGraph(**graph.graph, directed_order=model.order)
     digraph.add_nodes_from(graph.nodes(data=True))
 
     def join(parent: Any, child: Any, **attributes: Any) -> None:

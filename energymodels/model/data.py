@@ -10,7 +10,7 @@ from scipy import sparse
 
 from energymodels.model.evidence import check_inputs, filled
 from energymodels.model.model import Model, check_model
-from energymodels.model.states import find_labels
+from energymodels.model.states import allows_all, find_labels
 from energymodels.numerics.arrays import Array, offsets, slices
 from energymodels.numerics.checks import as_unmasked, listing, unknown_name
 from energymodels.units import Group
@@ -18,8 +18,8 @@ from energymodels.units.input import Input
 
 __all__ = ["Loaded", "Rows", "frame_columns"]
 
-# Values checked at a time; few enough to stay in the processor's cache.
-_CHUNK = 2**17
+# Bytes checked at a time; few enough to stay in the processor's cache.
+_CHUNK = 2**20
 
 
 class Rows:
@@ -111,7 +111,8 @@ class Rows:
             for group in self.groups:
                 if group.kind == "binary":
                     x = values[group.name]
-                    values[group.name] = np.ceil(x - rng.random(x.shape)) + 0.0  # NaN stays.
+                    drawn = rng.random(x.shape, np.float32) < x
+                    values[group.name] = np.where(x == x, drawn, x) if self.has_missing else drawn
         return values
 
     def features(self, rows: Array | slice, rng: np.random.Generator | None = None) -> Array:
@@ -136,12 +137,9 @@ class Rows:
 
     def _check(self, argument: str) -> None:
         for group in self.groups:
-            for rows in slices(self.n_rows, _CHUNK // max(group.size, 1)):
-                x = self._values(group, rows)
-                if x.dtype.kind in "biu" and x.size and _allows_range(group, x):
-                    continue
-                valid = group.allows(x, False)
-                if not valid.all():
+            for rows in slices(self.n_rows, _CHUNK // max(self._values(group, slice(1)).nbytes, 1)):
+                if not allows_all(group, x := self._values(group, rows)):
+                    valid = group.allows(x, False)
                     # Labels were checked as they became numbers, and only gaps are left.
                     if not group.has_state_labels:
                         x = group.encode(argument, x, probabilities=True)
@@ -191,12 +189,6 @@ def _read_sources(
     if isinstance(data, Mapping) and not sparse.issparse(data):
         return _from_mapping(argument, data, known, optional)
     return _from_array(argument, data, groups, optional)
-
-
-def _allows_range(group: Group, integers: Array) -> bool:
-    """A quick check that settles most whole numbers: is all between their ends allowed?"""
-    low, high = int(integers.min()), int(integers.max())
-    return high - low < 256 and bool(group.allows(low + np.arange(high - low + 1.0), False).all())
 
 
 def _read(source: Any, columns: slice, rows: Array | slice) -> Array:

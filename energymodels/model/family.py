@@ -29,6 +29,10 @@ def classify(polynomial: Polynomial) -> Family:
             return Family("markov", f"no hidden units, and {unit} does not have two states")
         return Family("hopfield", "no hidden units, two states each, and pairwise terms only")
 
+    rbm = Family("rbm", "every edge joins a visible and a hidden unit")
+    # The commonest case needs no search of the graph.
+    if polynomial.order <= 2 and all(_cross(layout.hidden, c) for c in polynomial.cliques()):
+        return rbm
     adjacency = polynomial.adjacency
     if not modelled.all():
         adjacency = adjacency.multiply(modelled).multiply(modelled[:, None]).tocsr()
@@ -41,13 +45,18 @@ def classify(polynomial: Polynomial) -> Family:
         return Family("boltzmann", f"hidden units, and an edge within one layer: {units}")
     n_layers = int(depth[np.isfinite(depth)].max(initial=0))
     if n_layers <= 1:
-        return Family("rbm", "every edge joins a visible and a hidden unit")
+        return rbm
     return Family("dbm", f"{n_layers} hidden layers, with edges only between adjacent layers")
 
 
 def input_units(layout: Layout) -> Array:
     """Which units are inputs."""
     return np.array([isinstance(group, Input) for group in layout.groups], bool)[layout.group_of]
+
+
+def _cross(side: Array, cliques: Array) -> bool:
+    """Whether each clique starts on one side and ends on the other."""
+    return bool((side.take(cliques[:, 0]) != side.take(cliques[:, -1])).all())
 
 
 def _order(polynomial: Polynomial, counted: Array) -> int:

@@ -1,14 +1,16 @@
 """A networkx graph as a model."""
 
 import itertools
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+import operator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
+from energymodels.model.layout import Layout
 from energymodels.model.model import Model
+from energymodels.numerics.arrays import Array
 from energymodels.numerics.checks import as_floats, unknown_name
 from energymodels.registry import UNITS
 from energymodels.terms import Coupling, Product, Table, Term
@@ -19,8 +21,6 @@ if TYPE_CHECKING:
 
 __all__ = ["from_networkx"]
 
-# Two ends and a weight.
-_Edge = tuple[Any, Any, Any]
 # What the nodes of one group share: its name, and their kind, options and `hidden`.
 _Description = tuple[str, str, Any, bool]
 
@@ -46,49 +46,62 @@ def from_networkx(graph: "networkx.Graph", *, default_weight: float | None = Non
             f"graph lists the clique {graph.graph['cliques'][0]!r}, whose energy edge weights "
             "cannot hold; use em.save and em.load to copy such a model"
         )
-    groups = _groups(graph)
-    edges = list(graph.edges(data="weight", default=default_weight))
-    unweighted = [(u, v) for u, v, weight in edges if weight is None]
-    if 0 < len(unweighted) < len(edges):
+    if "directed_order" in graph.graph:
         raise ValueError(
-            f"the edge {unweighted[0]!r} has no weight, though others do; "
+            "graph is that of a directed model, and its weights alone give another distribution; "
+            "read model.undirected().graph() and call .directed(), or use em.save and em.load"
+        )
+    groups = _groups(graph)
+    # One flat list, since a tuple for each edge would keep the garbage collector busy.
+    edges = list(itertools.chain.from_iterable(graph.edges(data="weight", default=default_weight)))
+    weights = np.fromiter(edges[2::3], object)
+    is_unweighted = np.fromiter(map(operator.is_, weights, itertools.repeat(None)), bool)
+    if is_unweighted.any() and not is_unweighted.all():
+        u, v = edges[3 * int(is_unweighted.argmax()) :][:2]
+        raise ValueError(
+            f"the edge {(u, v)!r} has no weight, though others do; "
             "give it one, or pass default_weight="
         )
     terms = [
-        _term(groups[a], groups[b], listed, weighted=not unweighted)
-        for (a, b), listed in _between_groups(graph, groups, edges).items()
+        _term(a, b, ends, None if is_unweighted.any() else weights[rows], turned)
+        for a, b, ends, rows, turned in _between_groups(graph, groups, edges[::3] + edges[1::3])
     ]
     return Model(*groups, *terms, constant=graph.graph.get("constant", 0.0))
 
 
 def _between_groups(
-    graph: "networkx.Graph", groups: list[Group], edges: list[_Edge]
-) -> dict[tuple[int, int], list[_Edge]]:
-    """The edges between each pair of groups, with their ends as numbers of units."""
-    places = {
-        node: (index, unit)
-        for index, group in enumerate(groups)
-        for unit, node in enumerate(group.labels or ())
-    }
-    ranks, is_directed = {node: rank for rank, node in enumerate(graph)}, graph.is_directed()
-    between: defaultdict[tuple[int, int], list[_Edge]] = defaultdict(list)
-    for u, v, weight in edges:
-        # A matrix of weights follows the edge's direction, or else the order of the nodes.
-        if not is_directed and ranks[u] > ranks[v]:
-            u, v = v, u
-        (a, i), (b, j) = places[u], places[v]
-        if a <= b:
-            between[a, b].append((i, j, weight))
-        else:
-            between[b, a].append((j, i, np.transpose(weight) if groups[a].state_shape else weight))
-    return between
+    graph: "networkx.Graph", groups: list[Group], nodes: list[Any]
+) -> Iterator[tuple[Group, Group, Array, Array, Array]]:
+    """For each pair of groups: its edges' units, their numbers, and which were turned around.
+
+    `nodes` holds the first ends of all edges, and then their second ends.
+    """
+    layout = Layout(groups)
+    labels = itertools.chain.from_iterable(group.labels or () for group in groups)
+    number_of = dict(zip(labels, itertools.count()))
+    ends = np.fromiter(map(number_of.__getitem__, nodes), np.intp, len(nodes)).reshape(2, -1)
+    if not graph.is_directed():  # A matrix of weights then follows the order of the nodes.
+        first, second = np.argsort(np.fromiter(map(number_of.__getitem__, graph), np.intp))[ends]
+        ends = np.where(first > second, ends[::-1], ends)
+    turned = np.greater(*layout.group_of[ends])
+    ends = np.where(turned, ends[::-1], ends)
+    pairs = np.ravel_multi_index(layout.group_of[ends], (len(groups),) * 2)
+    for first in np.sort(np.unique(pairs, return_index=True)[1]):
+        a, b = (groups[index] for index in layout.group_of[ends[:, first]])
+        rows, starts = (
+            np.flatnonzero(pairs == pairs[first]),
+            [[layout.units[g.name].start] for g in (a, b)],
+        )
+        yield a, b, ends[:, rows] - starts, rows, turned[rows]
 
 
 def _groups(graph: "networkx.Graph") -> list[Group]:
     members: dict[_Description, list[Any]] = {}
+    spin = _describe(None, {})
     for node, attributes in graph.nodes(data=True):
-        members.setdefault(_describe(node, attributes), []).append(node)
-    members = members or {_describe(None, {}): []}
+        is_spin = attributes.keys().isdisjoint(("kind", "states", "hidden"))
+        members.setdefault(spin if is_spin else _describe(node, attributes), []).append(node)
+    members = members or {spin: []}
 
     groups: dict[str, Group] = {}
     for (stem, kind, shared, hidden), nodes in members.items():
@@ -127,34 +140,38 @@ def _describe(node: Any, attributes: Mapping[str, Any]) -> _Description:
 
 
 def _node_values(attributes: Mapping[Any, Any], nodes: list[Any], group: Group, role: str) -> Any:
-    if not any(role in attributes[node] for node in nodes):
+    own, default = list(map(attributes.__getitem__, nodes)), group.default(role)
+    if not any(role in entry for entry in own):
         return None
-    values = [attributes[node].get(role, group.default(role)) for node in nodes]
+    values = [entry.get(role, default) for entry in own]
     return _stack(f"the {role} of the nodes in {group.name!r}", values, group.state_shape)
 
 
 def _stack(name: str, values: Sequence[Any], shape: tuple[int, ...]) -> Any:
     if not shape:
-        if all(isinstance(value, float) or np.ndim(value) == 0 for value in values):
+        are_plain = set(map(type, values)) <= {int, float, np.float64}
+        if are_plain or not any(map(np.ndim, values)):
             return as_floats(name, values)
     elif all(np.shape(value) in ((), shape) for value in values):
         return as_floats(name, [np.broadcast_to(value, shape) for value in values])
     raise ValueError(f"{name} must each be a number" + f" or have shape {shape}" * bool(shape))
 
 
-def _term(a: Group, b: Group, edges: list[_Edge], weighted: bool) -> Term:
-    first, second, weights = zip(*edges, strict=True)
-    ends, shape = (a[np.array(first)], b[np.array(second)]), a.state_shape + b.state_shape
+def _term(a: Group, b: Group, units: Array, weights: Array | None, turned: Array) -> Term:
+    ends, shape, weight = (a[units[0]], b[units[1]]), a.state_shape + b.state_shape, None
     name = f"the weights of the edges between {a.name!r} and {b.name!r}"
-    if shape and weighted and any(np.ndim(weight) == 0 for weight in weights):
-        raise ValueError(
-            f"{name} must have shape {shape}, since a categorical unit has no value to multiply; "
-            "for agreement between equal states, use weight * np.eye(n_states)"
-        )
-    weight = _stack(name, weights, shape) if weighted else None
+    if weights is not None:
+        if shape and not all(map(np.ndim, weights)):
+            raise ValueError(
+                f"{name} must have shape {shape}, since a categorical unit has no value to "
+                "multiply; for agreement between equal states, use weight * np.eye(n_states)"
+            )
+        for edge in np.flatnonzero(turned) if shape else ():
+            weights[edge] = np.transpose(weights[edge])
+        weight = _stack(name, weights.tolist(), shape)
     if not shape:
         return Product(*ends, weight=weight)
-    if a is b and first == second:  # Only self-loops, which Coupling(a, a) would leave out.
+    if a is b and np.array_equal(*units):  # Only self-loops, which Coupling(a, a) would leave out.
         return Table(*ends, energy=None if weight is None else -weight)
     # The diagonal of the mask pairs the two ends of each edge.
-    return Coupling(*ends, weight, mask=sparse.eye_array(len(edges), dtype=bool))
+    return Coupling(*ends, weight, mask=sparse.eye_array(len(turned), dtype=bool))

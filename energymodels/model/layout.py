@@ -71,13 +71,18 @@ class Layout:
             group = self.groups[index]
             yield group, self.first_feature[units[groups == index], None] + np.arange(group.width)
 
+    def features_of(self, group: Group, role: str = "bias") -> Array:
+        """The features that a group's parameter multiplies. Weights multiply those of its bias."""
+        first = self.first_feature[self.units[group.name], None]
+        return np.asarray(first + group.slots(role)).ravel()
+
     def to_values(self, features: Array) -> dict[str, Array]:
         """States as users see them."""
         return {g.name: g.decode(g.values(part)) for g, part in self.by_group(features)}
 
     def unknown_units(self, features: Array) -> Array:
-        unknown: Array = np.isnan(features[..., self.first_feature])
-        return unknown
+        unknown: Array = np.isnan(features)
+        return unknown if self.n_features == self.n_units else unknown.take(self.first_feature, -1)
 
     def spell_out_powers(self, products: Array) -> tuple[Array, Array, Array]:
         """Rewrite xᵏ as Σ levelᵏ·[x = level], for finite units that have x among their statistics.
@@ -105,4 +110,4 @@ class Layout:
 
 
 def _fits_int8(group: Group) -> bool:
-    return group.levels is not None and bool(np.isin(group.levels, np.arange(-128, 128)).all())
+    return group.levels is not None and all(x % 1 == 0 and -128 <= x < 128 for x in group.levels)

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import itertools
 import math
 import numbers
 from collections.abc import Iterable, Mapping
@@ -12,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from energymodels.model.assembly import assemble, check_alike
 from energymodels.model.evidence import Evidence, as_shown, contradicts, merged
 from energymodels.model.family import Family, classify
 from energymodels.model.layout import Layout
 from energymodels.model.polynomial import Polynomial
 from energymodels.model.states import read_state
-from energymodels.model.store import ParameterStore
 from energymodels.numerics.arrays import Array, offsets, slices
 from energymodels.numerics.checks import listing, unknown_name
 from energymodels.parameters import Param
@@ -56,13 +55,7 @@ class Model:
         for part in parts:
             _check_part(part)
         models = [part for part in parts if isinstance(part, Model)]
-        # The first model is taken whole, so that adding a term does not revisit all the others.
-        self._groups: dict[str, Group] = dict(models[0]._groups) if models else {}
-        self._store: ParameterStore = models[0]._store.copy() if models else ParameterStore()
-        was_unset = set(self._store.unset)
-        added = self._add(models[1:], [part for part in parts if not isinstance(part, Model)])
-        self._groups = {g.name: self._groups[g.name] for part in parts for g in _groups_of(part)}
-        self._terms: tuple[Term, ...] = tuple(itertools.chain(*map(_terms_of, parts)))
+        self._groups, self._terms, self._store = assemble(parts, [(m, m._store) for m in models])
         self._constant: float = float(constant) + sum(model.constant for model in models)
         self._evidence: Evidence = {}
         for model in models:
@@ -70,7 +63,6 @@ class Model:
         # Holds the polynomial, once built, for all the models that differ only in their values.
         self._structure: list[Polynomial] = []
         check_size(sum(group.size * group.width for group in self._groups.values()))
-        self._store.check(added if was_unset <= self._store.unset else self.parts)
 
     def __add__(self, other: "Term | Group | Model") -> "Model":
         return Model(self, other)
@@ -95,7 +87,7 @@ class Model:
     @property
     def inputs(self) -> Mapping[str, Group]:
         """The groups that the model is conditional on."""
-        return {name: group for name, group in self._groups.items() if isinstance(group, Input)}
+        return MappingProxyType(self._inputs)
 
     @property
     def evidence(self) -> Mapping[str, Array]:
@@ -202,7 +194,8 @@ class Model:
     def with_parameters(self, values: Mapping[str, ArrayLike | Param]) -> "Model":
         """The model with new values, each of which broadcasts to its parameter's shape.
 
-        A value wrapped in `Fixed` stops being learned, and one wrapped in `Param` starts.
+        A value wrapped in `Fixed` stops being learned, and one wrapped in `Param` starts. A pandas
+        object matches units by their labels.
 
         >>> from energymodels import rbm
         >>> rbm(3, 2).with_parameters({"h.bias": -1}).parameters["h.bias"]
@@ -298,7 +291,10 @@ class Model:
                     "or two selections to separate"
                 )
             return self.only(name for name in self._groups if name != first.group.name)
-        return self._keeping(dict(self._groups), _separated(self.terms, first, self._select(b)))
+        second = self._select(b)
+        rests = ((term, term.keeping(~term.joins(first, second))) for term in self.terms)
+        kept = (rest for term, rest in rests if rest is term or rest.n_cliques)
+        return self._keeping(dict(self._groups), kept)
 
     def energy(self, state: Mapping[str, ArrayLike]) -> Any:
         """E(state), for arrays of shape (..., *group.shape); `inf` if the state is forbidden.
@@ -315,7 +311,8 @@ class Model:
         sizes = [group.size * group.width for group in self._groups.values()]
         widest = max([1, sum(sizes), *(term.working_size for term in self.terms)])
         for rows in slices(n_rows, _CHUNK // widest):
-            x = {name: array[rows].astype(np.float64) for name, array in values.items()}
+            # Terms gather units, so each unit's values lie together.
+            x = {name: np.array(array[rows], float, order="F") for name, array in values.items()}
             energy[rows] += self._energies(x, rows.stop - rows.start)
         return energy.reshape(leading)[()]
 
@@ -330,6 +327,10 @@ class Model:
         from energymodels.learning.explanation import explain
 
         return explain(self)
+
+    @functools.cached_property
+    def _inputs(self) -> dict[str, Group]:
+        return {name: group for name, group in self._groups.items() if isinstance(group, Input)}
 
     @functools.cached_property
     def _values(self) -> dict[str, Array]:
@@ -353,36 +354,12 @@ class Model:
         model._evidence = {name: x for name, x in self._evidence.items() if name in groups}
         return model
 
-    def _add(self, models: list["Model"], declared: list[Group | Term]) -> list[Group | Term]:
-        """Take in groups and parameters, models first since their values win; list what is new."""
-        added: dict[Group | Term, Group | Term] = {}
-        for model in models:
-            pairs = {part: self._first_declaration(part) for part in model.parts}
-            self._store.inherit(model._store, pairs.items())
-            added |= pairs
-        taken = {*self._groups.values(), *added.values()}
-        groups = [group for part in declared for group in _groups_of(part)]
-        for part in groups + declared:
-            if part not in taken:
-                taken.add(part)
-                added[part] = self._first_declaration(part)
-                self._store.declare(part, added[part])
-        return list(dict.fromkeys(added.values()))
-
-    def _first_declaration(self, part: Group | Term) -> Group | Term:
-        """The part itself, unless it is a group and the model already has one of that name."""
-        if isinstance(part, Term):
-            return part
-        known = self._groups.setdefault(part.name, part)
-        _check_alike(known, part)
-        return known
-
     def _select(self, units: Group | Selection | str) -> Selection:
         name = units if isinstance(units, str) else as_selection(units).group.name
         if name not in self._groups:
             raise unknown_name("without", name, self._groups)
         selection = as_selection(self._groups[name] if isinstance(units, str) else units)
-        _check_alike(self._groups[name], selection.group)
+        check_alike(self._groups[name], selection.group)
         return selection
 
     def _forms(self) -> list[Any]:
@@ -415,38 +392,3 @@ def _check_part(part: Any) -> None:
         raise TypeError(
             f"Model takes terms, groups and models, and got {type(part).__name__}{hint}"
         )
-
-
-def _check_alike(known: Group, group: Group) -> None:
-    if known is group:
-        return
-    if repr(known) != repr(group):
-        raise ValueError(
-            f"two different groups are named {group.name!r}: {known!r} and {group!r}; "
-            "rename one, or declare them alike"
-        )
-    if group.labels not in (None, known.labels):
-        raise ValueError(
-            f"two groups named {group.name!r} have different labels; "
-            "rename one, or declare them alike"
-        )
-
-
-def _groups_of(part: Term | Group | Model) -> Iterable[Group]:
-    if isinstance(part, Model):
-        return part.groups.values()
-    return part.groups if isinstance(part, Term) else (part,)
-
-
-def _terms_of(part: Term | Group | Model) -> Iterable[Term]:
-    if isinstance(part, Model):
-        return part.terms
-    return (part,) if isinstance(part, Term) else ()
-
-
-def _separated(terms: Iterable[Term], a: Selection, b: Selection) -> Iterable[Term]:
-    """The terms less their cliques that hold a unit of `a` and another unit of `b`."""
-    for term in terms:
-        rest = term.keeping(~term.joins(a, b))
-        if rest is term or rest.n_cliques:
-            yield rest

@@ -4,8 +4,9 @@ However terms were declared, equal products merge and repeated units fold here. 
 engine's plan and exact inference all start from this one form.
 """
 
-import functools
+import copy
 import itertools
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -68,6 +69,7 @@ class Polynomial:
         self.entries = dict(zip(values, map(slice, bounds, bounds[1:]), strict=True))
         self.is_scale = np.zeros(bounds[-1], bool)
         self._derived: dict[Hashable, Any] = {}
+        self._original: weakref.ref[Polynomial] | None = None
 
         self.computed = Computed(bounds[-1])
         self.functions = Functions(self.layout)
@@ -81,7 +83,7 @@ class Polynomial:
                 features, entries = self.own_entries(group, role, name, values[name])
                 sums[1].append(_Sum(features[:, None], entries, np.ones(len(entries))))
                 self.is_scale[self.entries[name]] = role == "scale"
-            if group.base_field().any():
+            if np.count_nonzero(group.base_field()):
                 features = np.r_[self.layout.features[group.name]][:, None]
                 entries = np.full(len(features), self.computed.one)
                 sums[1].append(_Sum(features, entries, np.tile(group.base_field(), group.size)))
@@ -101,34 +103,25 @@ class Polynomial:
         self._number_coefficients(sums, lookups)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_derived": {}}
+        return vars(self) | {"_derived": {}, "_original": None}
 
-    @functools.cached_property
+    @property
     def order(self) -> int:
         """The most distinct units in a clique."""
-        orders = [order for order, features in self.monomials.items() if len(features)]
-        for tables in self.tables:
-            changes = np.count_nonzero(np.diff(np.sort(tables.units, axis=1), axis=1), axis=1)
-            orders.append(1 + int(changes.max(initial=0)))
-        return max(orders + [units.shape[1] for units in self.functions.cliques], default=1)
+        return self.derived(Polynomial._order)
 
-    def cliques(self) -> Iterator[Array]:
-        """The units that interact, as arrays of shape (cliques, k)."""
-        yield from self._listed_cliques()
-        yield from self.functions.cliques
-
-    @functools.cached_property
+    @property
     def adjacency(self) -> Any:
         """The unit-level graph, as a symmetric sparse matrix with no diagonal.
 
         A function's clique of very many units shows as a ring through them, not as every pair.
         """
-        ends = [pair for c in self._listed_cliques() for pair in itertools.combinations(c.T, 2)]
-        sides = zip(*ends, *self.functions.edges(), strict=True)
-        first, second = (np.concatenate(side, dtype=np.int32) for side in sides)
-        size = self.layout.n_units
-        half = sparse.csr_array((first != second, (first, second)), (size, size))
-        return half + half.T  # Adding also drops the False that a repeated unit left.
+        return self.derived(Polynomial._adjacency)
+
+    def cliques(self) -> Iterator[Array]:
+        """The units that interact, as arrays of shape (cliques, k)."""
+        yield from self._listed_cliques()
+        yield from self.functions.cliques
 
     def linked(self, theta: Array, entries: Array | slice = slice(None)) -> Array:
         """Some entries of θ as the coefficients take them."""
@@ -171,17 +164,35 @@ class Polynomial:
 
     def derived(self, build: Callable[..., Derived], *options: Hashable) -> Derived:
         """`build(self, *options)`, kept for every model that shares this structure."""
-        key = (build, *options)
-        if key not in self._derived:
-            self._derived[key] = build(self, *options)
-        result: Derived = self._derived[key]
+        key, owner = (build, *options), (self._original and self._original()) or self
+        if key not in owner._derived:
+            # What is built may keep its polynomial. It gets a twin, or the two would form a cycle
+            # that holds their arrays until the next full collection.
+            twin = copy.copy(owner)
+            twin._original = weakref.ref(owner)
+            owner._derived[key] = build(twin, *options)
+        result: Derived = owner._derived[key]
         return result
 
     def own_entries(self, group: Group, role: str, name: str, value: Array) -> tuple[Array, Array]:
         """The features that one of a group's parameters multiplies, and each one's entry of θ."""
-        first = self.layout.first_feature[self.layout.units[group.name]]
         entries = self.entries[name].start + entry_numbers(value, group.param_shape(role))
-        return (first[:, None] + group.slots(role)).ravel(), entries.ravel()
+        return self.layout.features_of(group, role), entries.ravel()
+
+    def _order(self) -> int:
+        orders = [order for order, features in self.monomials.items() if len(features)]
+        for tables in self.tables:
+            changes = np.count_nonzero(np.diff(np.sort(tables.units, axis=1), axis=1), axis=1)
+            orders.append(1 + int(changes.max(initial=0)))
+        return max(orders + [units.shape[1] for units in self.functions.cliques], default=1)
+
+    def _adjacency(self) -> Any:
+        ends = [pair for c in self._listed_cliques() for pair in itertools.combinations(c.T, 2)]
+        sides = zip(*ends, *self.functions.edges(), strict=True)
+        first, second = (np.concatenate(side, dtype=np.int32) for side in sides)
+        size = self.layout.n_units
+        half = sparse.csr_array((first != second, (first, second)), (size, size))
+        return half + half.T  # Adding also drops the False that a repeated unit left.
 
     def _listed_cliques(self) -> Iterator[Array]:
         yield from (self.layout.unit_of[features] for features in self.monomials.values())
@@ -223,15 +234,16 @@ class Polynomial:
         """A term's products, with their features in the order of the groups."""
         firsts = [self.layout.features[group.name].start for group in groups]
         columns = np.empty((len(firsts), *part.entries.shape), np.int32)
-        for column, index in zip(columns, np.argsort(firsts, kind="stable"), strict=True):
-            units, slots = part.units[index], part.slots[index]
+        for axis, index in enumerate(sorted(range(len(firsts)), key=firsts.__getitem__)):
+            units, slots, width = part.units[index], part.slots[index], groups[index].width
             if _is_one(slots):
-                column[...] = ONE
+                columns[axis] = ONE
             else:
-                column[...] = units * groups[index].width + (firsts[index] + slots)
+                columns[axis] = (units if width == 1 else units * width) + (firsts[index] + slots)
         entries = part.entries.ravel() + first_entry
-        features = columns.reshape(len(columns), len(entries)).T
-        return _Sum(features, entries, np.broadcast_to(part.factor, entries.shape))
+        factors = np.empty(len(entries))
+        factors[:] = part.factor
+        return _Sum(columns.reshape(len(columns), len(entries)).T, entries, factors)
 
     def _fold(self, products: _Sum) -> Iterator[tuple[int, _Sum]]:
         """Multiply out repeated units, and split the products by how many features are left."""
@@ -258,14 +270,14 @@ class Polynomial:
             yield order, left_over.take(orders == order)
 
     def _number_coefficients(
-        self, sums: Mapping[int, list[_Sum]], lookups: list[tuple[slice, Array, Lookups]]
+        self, sums: dict[int, list[_Sum]], lookups: list[tuple[slice, Array, Lookups]]
     ) -> None:
         self.monomials: dict[int, Array] = {}
         self.spans: dict[int, slice] = {}
         links, count = [], 0
         for order in [1, *sorted({2, *sums} - {0, 1}), 0]:
             nothing = _Sum(np.zeros((0, order), np.int32), np.zeros(0, np.intp), np.zeros(0))
-            features, entries, factors = _joined(sums.get(order) or [nothing])
+            features, entries, factors = _joined(sums.pop(order, None) or [nothing])
             if order >= 2:
                 self.monomials[order], targets = _distinct_rows(features, self.layout.n_features)
                 size = len(self.monomials[order])
@@ -317,11 +329,18 @@ def _sort_rows(features: Array) -> Array:
 
 def _distinct_rows(features: Array, n_features: int) -> tuple[Array, Array]:
     """The distinct rows in order, and which of them each row is."""
-    keys = features[:, 0].astype(np.int64)
+    keys, bound = features[:, 0].astype(np.int64), n_features
     for column in features.T[1:]:
+        if bound * n_features >= 2**63:
+            keys, bound = np.unique(keys, return_inverse=True)[1], len(keys)
         keys *= n_features
         keys += column
-        if (keys[1:] > keys[:-1]).all():
-            return features, np.arange(len(features))
-        _, firsts, keys = np.unique(keys, return_index=True, return_inverse=True)
-    return features[firsts], keys
+        bound *= n_features
+    if (keys[1:] > keys[:-1]).all():
+        return features, np.arange(len(features))
+    # As `np.unique` would, in half its memory. A stable sort is quick on runs that are in order.
+    order = keys.argsort(kind="stable")
+    keys = keys[order]
+    is_first = np.append(True, keys[1:] != keys[:-1])
+    keys[order] = is_first.cumsum() - 1
+    return features[order[is_first]], keys

@@ -1,7 +1,9 @@
 """Whether a model with unbounded units can be normalised."""
 
+import functools
 import itertools
 import math
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,6 +20,8 @@ __all__ = ["NotNormalisableError", "check_normalisable"]
 _MOST_SETTINGS = 2**12
 # A pivot this small a share of its diagonal entry is rounding error.
 _SINGULAR = 1e-12
+# The units of each model that last passed, since queries ask again and again.
+_PASSED = weakref.WeakKeyDictionary[Model, Array]()
 
 
 class NotNormalisableError(ValueError):
@@ -36,9 +40,14 @@ def check_normalisable(model: Model, free: Array, beta: float) -> None:
             f"beta is 0, where the {_named(layout, units)} have no distribution; "
             "expected a beta above 0"
         )
-    units = units[~_vouched_for(model)[units]] if len(units) else units
-    if not len(units):
-        return
+    if len(units) and not np.array_equal(units, _PASSED.get(model, ())):
+        if len(doubtful := units[~_vouched_for(model)[units]]):
+            _check_precision(model, doubtful)
+        _PASSED[model] = units
+
+
+def _check_precision(model: Model, units: Array) -> None:
+    layout = model.layout
     rows, columns, values, gates = _precision_entries(model, units)
     sides = np.array([np.isinf(g.support) @ [-1, 1] for g in layout.groups])[layout.group_of[units]]
     helps = sides[rows] * sides[columns] * (rows != columns)
@@ -47,21 +56,22 @@ def check_normalisable(model: Model, free: Array, beta: float) -> None:
         half = sparse.csc_array((entries, (rows, columns)), (len(units), len(units)))
         return half + half.T
 
-    def suspects_in(entries: Array, slack: Array | None = None) -> Array:
+    def suspects_in(entries: Array, slack: Array | float = 0.0) -> Array:
         matrix = symmetric(entries)
-        matrix = matrix if slack is None else matrix - sparse.diags_array(slack)
+        matrix = matrix - sparse.diags_array(slack) if np.any(slack) else matrix
         if len(found := _indefinite(matrix)) and helps.any():
             signs = sparse.diags_array(sides, dtype=float)
             helping = signs @ (signs @ symmetric(entries * abs(helps)) @ signs).maximum(0) @ signs
             return _indefinite(matrix - helping)
         return found
 
-    is_gated: Any = (gates >= 0).any(axis=1)
+    is_gated = functools.reduce(np.maximum, gates.T) >= 0
     # A bound for all settings, from how large each gate can be, and whether it can be negative.
-    least, size = (part[gates] for part in _extremes(layout))
-    keeps_sign = (least >= 0).all(axis=1)
-    harmless = keeps_sign & (np.where(rows == columns, 1, helps) * values > 0)
-    slack = symmetric(is_gated * ~harmless * abs(values) * size.prod(axis=1)).sum(axis=1)
+    gated = np.flatnonzero(is_gated)
+    least, size = (part[gates[gated]] for part in _extremes(layout))
+    pulls = (np.where(rows == columns, 1, helps) * values)[gated]
+    harms = ~((least >= 0).all(axis=1) & (pulls > 0)) * abs(values[gated]) * size.prod(axis=1)
+    slack = np.bincount(np.append(rows[gated], columns[gated]), np.tile(harms, 2), len(units))
     suspects = suspects_in(values * ~is_gated, slack)
     if len(suspects) and is_gated.any():
         for features in _settings(layout, gates, units[suspects]):
@@ -130,15 +140,15 @@ def _precision_entries(model: Model, units: Array) -> tuple[Array, Array, Array,
     parts = []
     singles = np.arange(layout.n_features)[:, None]
     for order, features in {1: singles, **polynomial.monomials}.items():
-        quadratic = power[features].sum(axis=1) == 2
-        features = features[quadratic]
-        ends = index[features]
-        rows, columns = np.where(ends < 0, len(units), ends).min(axis=1), ends.max(axis=1)
-        gates = np.full((len(features), max(polynomial.monomials)), -1)
-        gates[:, :order] = np.where(ends < 0, features, -1)
-        parts.append(
-            (rows, columns, -model.coefficients[polynomial.spans[order]][quadratic], gates)
-        )
+        # With factors first, since NumPy is slow along a short last axis.
+        quadratic = power.take(features.T).sum(axis=0) == 2
+        features = features.T.compress(quadratic, axis=1)
+        ends = index.take(features)
+        rows, columns = np.where(ends < 0, len(units), ends).min(axis=0), ends.max(axis=0)
+        gates = np.full((len(rows), max(polynomial.monomials)), -1)
+        gates[:, :order] = np.where(ends < 0, features, -1).T
+        values = -model.coefficients[polynomial.spans[order]][quadratic]
+        parts.append((rows, columns, values, gates))
     rows, columns, values, gates = map(np.concatenate, zip(*parts, strict=True))
     return rows, columns, values, gates
 

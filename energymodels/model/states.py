@@ -3,6 +3,7 @@
 import contextlib
 import difflib
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -12,7 +13,7 @@ from energymodels.numerics.arrays import Array, Shape
 from energymodels.numerics.checks import as_unmasked, by_label, listing, unknown_name
 from energymodels.units import Group
 
-__all__ = ["decoded", "find_labels", "read_state"]
+__all__ = ["allows_all", "decoded", "find_labels", "read_state"]
 
 
 def read_state(
@@ -27,14 +28,15 @@ def read_state(
 
     Keys are groups, their names, or the labels of single units. Unless the state must be
     `complete`, it may leave groups out, and NaN marks a unit that it leaves open. `defaults` fill
-    its gaps. A data frame may have other columns.
+    its gaps. A data frame, or a row of one, may have other columns.
     """
     if not (hasattr(state, "keys") or hasattr(state, "columns")):
         raise TypeError(
             f"{argument} is a {type(state).__name__}; expected a mapping from group names "
             f"({listing(groups)}) to values"
         )
-    keys = _used_columns(state, groups) if hasattr(state, "columns") else list(state.keys())
+    keys = list(state.columns if hasattr(state, "columns") else state.keys())
+    keys = keys if isinstance(state, Mapping) else _used_columns(keys, groups)
     parts = _parts(argument, {key: state[key] for key in keys}, groups)
     try:
         leading = np.broadcast_shapes(*(x.shape[:-1] for _, _, x in parts))
@@ -45,7 +47,11 @@ def read_state(
 
     values: dict[str, Array] = {}
     dtype = np.result_type("f4", *{x.dtype for _, _, x in parts})
+    counts = Counter(group.name for group, _, _ in parts)
     for group, units, x in parts:
+        if complete and counts[group.name] == 1 and x.shape == (*leading, group.size):
+            values[group.name] = x
+            continue
         if group.name not in values:
             values[group.name] = np.full((*leading, group.size), np.nan, dtype)
         values[group.name][..., units] = x
@@ -56,13 +62,22 @@ def read_state(
         for name, group in groups.items():
             if name not in values:
                 values[name] = np.full((*leading, group.size), np.nan)
-            if (unknown := np.isnan(values[name])).any():
+            if values[name].dtype.kind == "f" and (unknown := np.isnan(values[name])).any():
                 unit = group.unit_name(int(np.argmax(unknown)) % group.size)
                 raise ValueError(
                     f"{argument} lacks values for {name!r}, such as {unit}; every unit needs one"
                 )
     n_rows = math.prod(leading)
     return {name: x.reshape(n_rows, x.shape[-1]) for name, x in values.items()}, leading
+
+
+def allows_all(group: Group, x: Array) -> bool:
+    """Whether a group's units can take all these numbers. Most whole ones need only their ends."""
+    if x.dtype.kind in "biu" and x.size:
+        low, high = int(x.min()) if x.dtype.kind == "i" else 0, int(x.max())
+        if high - low < 256 and group.allows(low + np.arange(high - low + 1.0), False).all():
+            return True
+    return bool(group.allows(x, False).all())
 
 
 def decoded(group: Group, x: Array, gap: Any = None) -> Array:
@@ -84,13 +99,13 @@ def find_labels(groups: Mapping[str, Group]) -> dict[Any, tuple[Group, int]]:
     return {label: place for label, place in found.items() if label not in repeated}
 
 
-def _used_columns(frame: Any, groups: Mapping[str, Group]) -> list[Any]:
+def _used_columns(columns: list[Any], groups: Mapping[str, Group]) -> list[Any]:
     """The columns that name units, and any that may be a misspelling and so must be refused."""
-    columns = list(frame.columns)
-    names = {*groups, *find_labels(groups), *_find_places(columns, groups)}
+    labels = find_labels(groups)
+    names = {*groups, *labels, *_find_places(columns, groups)}
     if names.isdisjoint(columns):
         return columns
-    split = {group.name for key, (group, _) in find_labels(groups).items() if key in frame.columns}
+    split = {labels[key][0].name for key in columns if key in labels}
     absent = [str(name).casefold() for name in names.difference(columns, split)]
 
     def is_near(column: Any) -> bool:
@@ -113,15 +128,22 @@ def _parts(
         where = f"{argument}[{name!r}]"
         if key in labels:
             group, unit = labels[key]
-            x = group.encode(where, as_unmasked(raw))
+            x = _encoded(where, group, raw)
             single.append((group, slice(unit, unit + 1), x[..., None]))
         elif name in groups:
             group = groups[name]
-            x = group.encode(where, as_unmasked(_in_unit_order(where, raw, group)))
+            x = _encoded(where, group, _in_unit_order(where, raw, group))
             whole.append((group, slice(None), _flatten(where, group, x)))
         else:
             raise unknown_name(argument, name, [*groups, *find_labels(groups)])
     return whole + single
+
+
+def _encoded(argument: str, group: Group, values: Any) -> Array:
+    """Whole numbers stay as they are, since floats would take up to eight times their room."""
+    x = as_unmasked(values)
+    is_whole = type(x) is np.ndarray and x.dtype.kind in "biu" and not group.has_state_labels
+    return x if is_whole and allows_all(group, x) else group.encode(argument, x)
 
 
 def _labels_among(

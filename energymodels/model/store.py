@@ -1,16 +1,15 @@
 """The names, ties and current values of a model's parameters."""
 
-import copy
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from energymodels.numerics.arrays import Array, frozen
-from energymodels.numerics.checks import unknown_name
+from energymodels.numerics.checks import by_label, unknown_name
 from energymodels.parameters import Param, as_param
-from energymodels.terms import Term
+from energymodels.terms import Coupling, Term
 from energymodels.units import Group
 
 __all__ = ["MAX_NUMBERS", "ParameterStore"]
@@ -26,8 +25,8 @@ class ParameterStore:
         self.fixed: set[str] = set()
         self.unset: set[str] = set()
         self._names: dict[Param, str] = {}
-        # Names whose values came from a model, and so win over any declaration.
-        self._settled: set[str] = set()
+        # Names whose values were only declared. Those from a model win over any declaration.
+        self._declared: set[str] = set()
         # How each name is read: as a scale, as a symmetric matrix, or plainly.
         self._readings: dict[str, str] = {}
         # The last number that each repeated default name was given.
@@ -37,13 +36,12 @@ class ParameterStore:
         return {role: self._names[param] for role, param in part.params.items()}
 
     def of(self, part: Group | Term) -> dict[str, Array]:
-        return {role: self.values[name] for role, name in self.names(part).items()}
+        return {role: self.values[self._names[param]] for role, param in part.params.items()}
 
     def copy(self) -> "ParameterStore":
         """A store to build on, in which the values so far win over later declarations."""
         store = ParameterStore()
-        vars(store).update({key: copy.copy(table) for key, table in vars(self).items()})
-        store._settled = self.values.keys() - self.unset
+        vars(store).update({k: table.copy() for k, table in vars(self).items() if k != "_declared"})
         return store
 
     def only(self, parts: Iterable[Group | Term]) -> "ParameterStore":
@@ -65,7 +63,8 @@ class ParameterStore:
             if param.value is None:
                 if name not in self.values:
                     self._enter_unset(name, part, role)
-            elif name not in self._settled:
+            elif name in self._declared or not self._has_value(name):
+                self._declared.add(name)
                 self._offer(name, param.value, not param.learnable)
 
     def inherit(
@@ -80,17 +79,19 @@ class ParameterStore:
                 name = renamed[old] = self._name(part, role, first, old)
                 if old not in source.unset:
                     self._offer(name, source.values[old], old in source.fixed)
-                    self._settled.add(name)
                 elif name not in self.values:
                     self._enter_unset(name, part, role)
 
-    def updated(self, values: Mapping[str, Any], parts: Iterable[Group | Term]) -> "ParameterStore":
+    def updated(self, values: Mapping[str, Any], parts: Sequence[Group | Term]) -> "ParameterStore":
         if not isinstance(values, Mapping):
             raise TypeError(f"values is a {type(values).__name__}; expected names mapped to arrays")
         store = self.copy()
         for name, value in values.items():
             if name not in self.values:
                 raise unknown_name("with_parameters", name, self.values)
+            if hasattr(value, "axes"):
+                user = next(part for part in parts if name in self.names(part).values())
+                value = _in_unit_order(name, value, user)
             shape = self.values[name].shape
             new = as_param(name, value, shape, "its shape in the model", None).value
             if new is None:
@@ -153,16 +154,19 @@ class ParameterStore:
             numbered = f"{name}.{self._repeats[name]}"
         return numbered
 
+    def _has_value(self, name: str) -> bool:
+        return name in self.values and name not in self.unset
+
     def _offer(self, name: str, value: Array, fixed: bool) -> None:
         """Give a parameter its first value, or make sure that it has this one."""
-        if name not in self.values or name in self.unset:
+        if not self._has_value(name):
             self._enter(name, value)
             if fixed:
                 self.fixed.add(name)
         elif fixed != (name in self.fixed):
             raise ValueError(f"{name} is declared both Fixed and learnable; declare it one way")
         elif value is not self.values[name] and not np.array_equal(self.values[name], value):
-            if name in self._settled:
+            if name not in self._declared:
                 raise ValueError(
                     f"two models share {name} and give it different values; "
                     "set the one that you want in both, using with_parameters"
@@ -186,3 +190,13 @@ class ParameterStore:
             )
         self.values[name] = np.broadcast_to(part.default(role), shape)
         self.unset.add(name)
+
+
+def _in_unit_order(name: str, values: Any, part: Group | Term) -> Any:
+    """A pandas object matched to the units' labels, as the part's own constructor does."""
+    if isinstance(part, Group):
+        return by_label(name, values, part.labels, 0)
+    if isinstance(part, Coupling) and values.ndim == 2:
+        for axis, selection in enumerate(part.selections):
+            values = by_label(name, values, selection.labels, axis)
+    return values

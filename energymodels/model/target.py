@@ -56,6 +56,8 @@ class Target:
 
     def checked(self) -> "Target":
         """A directed model's children are checked as their fields are found."""
+        if not self.model.layout.is_unbounded.any():
+            return self
         top, free = self.model.top_model(), np.asarray(self.free.any(axis=0))
         if top is not self.model and self.beta:
             spans = (free[self.model.layout.units[name]] for name in top.groups)
@@ -79,4 +81,4 @@ class Target:
 def read_features(argument: str, state: Any, model: Model) -> tuple[Array, Shape]:
     """A partial state as features (row, feature), with the shape of its rows."""
     values, shape = read_state(argument, state, model.groups)
-    return model.layout.to_features(values, int(np.prod(shape))), shape
+    return model.layout.to_features(values, math.prod(shape)), shape

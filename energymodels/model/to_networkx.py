@@ -2,12 +2,14 @@
 
 import itertools
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import networkx
 import numpy as np
 
 from energymodels.numerics.arrays import Array, offsets
+from energymodels.units import Group
 
 if TYPE_CHECKING:
     from energymodels.model.model import Model
@@ -94,19 +96,23 @@ def _add_weight_arrays(
 ) -> None:
     """Edges with a categorical end, from one weight for each pair of units and their states."""
     layout = model.layout
-    pairs, which = np.unique(units, axis=0, return_inverse=True)
-    order = np.argsort(which.ravel(), kind="stable")
-    bounds = offsets(np.bincount(which.ravel()))
-    for (i, j), start, stop in zip(pairs.tolist(), bounds, bounds[1:], strict=False):
-        shapes = [layout.groups[layout.group_of[unit]].state_shape for unit in (i, j)]
-        weight, mine = np.zeros([math.prod(shape) for shape in shapes]), order[start:stop]
-        weight[*slots[mine].T] = weights[mine]
-        graph.add_edge(nodes[i], nodes[j], weight=weight.reshape(shapes[0] + shapes[1]))
+    keys = units[:, 0].astype(np.int64) * layout.n_units + units[:, 1]
+    pairs, which = np.unique(keys, return_inverse=True)
+    ends = np.divmod(pairs, layout.n_units)
+    sizes = np.array([math.prod(group.state_shape) for group in layout.groups])[layout.group_of]
+    starts = offsets(sizes[ends[0]] * sizes[ends[1]])
+    cells = np.zeros(starts[-1])
+    cells[starts[which] + slots[:, 0] * sizes[units[:, 1]] + slots[:, 1]] = weights
+    for i, j, weight in zip(*ends, np.split(cells, starts[1:-1]), strict=False):
+        first, second = (layout.groups[layout.group_of[unit]].state_shape for unit in (i, j))
+        graph.add_edge(nodes[i], nodes[j], weight=weight.reshape(first + second))
 
 
 def _nodes(model: "Model") -> list[Any]:
     groups = model.groups.values()
-    places = [[(group.name, *index) for index in np.ndindex(group.shape)] for group in groups]
-    labels = (group.labels or place for group, place in zip(groups, places, strict=True))
-    nodes = list(itertools.chain(*labels))
-    return nodes if len(set(nodes)) == len(nodes) else list(itertools.chain(*places))
+
+    def places(group: Group) -> Iterator[Any]:
+        return itertools.product([group.name], *map(range, group.shape))
+
+    nodes = [node for group in groups for node in group.labels or places(group)]
+    return nodes if len(set(nodes)) == len(nodes) else [n for g in groups for n in places(g)]

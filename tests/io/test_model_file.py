@@ -156,7 +156,7 @@ def test_a_bad_path_is_named(tmp_path):
 def test_save_refuses_what_load_would(path, monkeypatch):
     monkeypatch.setattr(model_file, "_MOST_BYTES", 1000)
     with pytest.raises(ValueError, match="a file's limit is 1,000"):
-        em.save(em.rbm(2, 2), path)
+        em.save(em.rbm(20, 2), path)
     with pytest.raises(em.ModelFileError, match="the limit for a file of its size is 1,000"):
         em.load(VERSION_1)
 
@@ -202,7 +202,7 @@ def many_groups(header):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda h: h.update(version=2), "format version 2.*use a newer release"),
+        (lambda h: h.update(version=3), "format version 3.*use a newer release"),
         (lambda h: h.update(version="1"), "its version is '1'"),
         (lambda h: h.update(format="other"), "its format is 'other'"),
         (lambda h: h.pop("terms"), "it lacks 'terms'"),

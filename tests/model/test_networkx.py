@@ -147,3 +147,8 @@ def test_larger_cliques_are_listed_and_never_silently_dropped():
 def test_a_bad_graph_says_what_to_change(graph, message):
     with pytest.raises((TypeError, ValueError), match=message):
         em.from_networkx(graph)
+
+
+def test_a_directed_model_does_not_come_back_undirected():
+    with pytest.raises(ValueError, match="that of a directed model"):
+        em.from_networkx(em.rbm(2, 1).directed().graph())

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -117,3 +118,10 @@ def test_a_scale_cannot_be_tied_to_a_weight():
     shared = em.Param(1, name="p")
     with pytest.raises(ValueError, match="p is used both as a weight and as a scale"):
         em.Model(em.Gaussian("x", bias=shared, scale=shared))
+
+
+def test_new_values_in_pandas_match_units_by_label():
+    s, other_order = em.Spin("s", 3, labels="abc"), list("cab")
+    weight = pd.DataFrame([[0, 0, 0], [0, 0, 2], [0, 2, 0]], other_order, other_order)
+    values = {"s-s.weight": weight, "s.bias": pd.Series([1, 0, 0], other_order)}
+    assert em.Model(em.Coupling(s, s)).with_parameters(values).energy({"s": [1, 1, -1]}) == -1

@@ -1,4 +1,6 @@
+import gc
 import itertools
+import weakref
 
 import numpy as np
 import pytest
@@ -74,3 +76,21 @@ def test_one_model_in_spins_and_in_bits_has_the_same_energies():
     states = np.array(list(itertools.product([0, 1], repeat=3)))
     assert_allclose(bits.energy({"x": states}), spins.energy({"x": 2 * states - 1}))
     assert em.log_partition(bits).value == pytest.approx(em.log_partition(spins).value)
+
+
+def test_a_dropped_model_is_freed_with_what_was_derived_from_it():
+    model = em.rbm(3, 2)
+    holder = model.polynomial.derived(Holder)
+    assert holder.polynomial.derived(Holder) is holder
+    gone = weakref.ref(holder)
+    gc.disable()
+    try:
+        del model, holder
+        assert gone() is None
+    finally:
+        gc.enable()
+
+
+class Holder:
+    def __init__(self, polynomial):
+        self.polynomial = polynomial

@@ -112,3 +112,8 @@ def test_a_target_scales_the_energy_and_keeps_forbidden_states_forbidden():
         target = Target.of(model, {"v": [[0, NAN], [NAN, 0]]}, beta)
         assert target.coefficients[model.polynomial.cells].tolist() == [-beta, -np.inf]
         assert target.free.tolist() == [[False, True, True, False]]
+
+
+def test_a_row_of_a_frame_may_have_other_columns_too():
+    model = em.Model(em.Spin("s", 2, labels=["left", "right"], bias=[1, 2]))
+    assert model.energy(pd.DataFrame({"id": [7], "right": [1], "left": [-1]}).iloc[0]) == -1

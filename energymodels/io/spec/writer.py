@@ -1,6 +1,5 @@
 """Writing a model's own spec."""
 
-import itertools
 import json
 import re
 from collections import Counter
@@ -58,6 +57,8 @@ class _Writer:
         )
         self._named: dict[str, Any] = {}
         self._seen: set[str] = set()
+        self._numbers: dict[str, int] = {}
+        self._fixed, self._unset = model.fixed, model.unset
 
     def spec(self) -> dict[str, Any]:
         model = self._model
@@ -101,8 +102,7 @@ class _Writer:
         owner = part.name if isinstance(part, Group) else "-".join(g.name for g in part.groups)
         entries = {}
         for role, name in self._model.parameter_names(part).items():
-            numbered = (f"{owner}.{role}" + f".{n}" * (n > 1) for n in itertools.count(1))
-            is_default = name == next(other for other in numbered if other not in self._seen)
+            is_default = name == self._next_default(f"{owner}.{role}")
             self._seen.add(name)
             if is_default and self._uses[name] == 1 and not part.params[role].name:
                 entries[role] = self._value(part, role, name)
@@ -111,14 +111,22 @@ class _Writer:
                 entries[role] = name
         return entries
 
+    def _next_default(self, stem: str) -> str:
+        """What the reader would call the next parameter of this stem that has no name."""
+        while (
+            name := f"{stem}.{self._numbers[stem]}" if stem in self._numbers else stem
+        ) in self._seen:
+            self._numbers[stem] = self._numbers.get(stem, 1) + 1
+        return name
+
     def _value(self, part: Group | Term, role: str, name: str) -> Any:
-        model, value = self._model, self._model.parameters[name]
-        is_fixed, settings = name in model.fixed, dict[str, Any]()
+        value = self._model.parameters[name]
+        is_fixed, settings = name in self._fixed, dict[str, Any]()
         is_plain = isinstance(part, Group | Coupling | Product | Table) and self._uses[name] == 1
         is_learned = (
             not is_fixed and value.shape == part.param_shape(role) and np.isfinite(value).all()
         )
-        if name in model.unset or (is_plain and is_learned and not self._has_values):
+        if name in self._unset or (is_plain and is_learned and not self._has_values):
             return {}
         if is_fixed or (isinstance(part, FunctionTerm) and role in part.formula.fixed):
             settings["fixed"] = is_fixed
