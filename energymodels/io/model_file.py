@@ -162,7 +162,7 @@ def _as_path(path: Any) -> str:
 
 
 def _describe(model: Model, store: Callable[[Array], Any]) -> dict[str, Any]:
-    parts, fixed, unset = model.parts, model.fixed, model.unset
+    parts = model.parts
     named = {param.name for part in parts for param in part.params.values()}
     return {
         "format": _FORMAT,
@@ -170,8 +170,8 @@ def _describe(model: Model, store: Callable[[Array], Any]) -> dict[str, Any]:
         "constant": model.constant,
         "parameters": {
             name: {
-                "value": None if name in unset else store(value),
-                "fixed": name in fixed,
+                "value": None if name in model.unset else store(value),
+                "fixed": name in model.fixed,
                 "named": name in named,
             }
             for name, value in model.parameters.items()

@@ -119,11 +119,11 @@ class Directed(Model):
             for parent in np.unique(layout.group_of[layout.unit_of[conditional.edges()[1]]])
         )
 
-    @property
+    @functools.cached_property
     def fixed(self) -> frozenset[str]:
         return frozenset().union(*(half.fixed for half in self._halves))
 
-    @property
+    @functools.cached_property
     def unset(self) -> frozenset[str]:
         return frozenset().union(*(half.unset for half in self._halves))
 
@@ -209,8 +209,7 @@ class Directed(Model):
         return [self._base] if self._recognition is None else [self._base, self._recognition]
 
     def _hold(self, base: Model, recognition: Model | None) -> None:
-        for cached in ("_joint", "_top", "_values"):
-            vars(self).pop(cached, None)
+        self._forget("_joint", "_top")
         self._base, self._recognition = base, recognition
         self._groups, self._terms = base._groups, base._terms
         self._store, self._constant = base._store, base._constant

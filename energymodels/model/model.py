@@ -117,18 +117,18 @@ class Model:
         """The current values by name, read-only: those of the groups, then of the terms."""
         return MappingProxyType(self._values)
 
-    @property
+    @functools.cached_property
     def entries(self) -> Mapping[str, slice]:
         """Where each parameter lies in `parameter_vector`."""
         bounds = offsets([value.size for value in self._values.values()]).tolist()
         return dict(zip(self._values, map(slice, bounds, bounds[1:]), strict=True))
 
-    @property
+    @functools.cached_property
     def fixed(self) -> frozenset[str]:
         """The names of the parameters that are never learned."""
         return frozenset(self._store.fixed)
 
-    @property
+    @functools.cached_property
     def unset(self) -> frozenset[str]:
         """The names of the parameters that were never given a value."""
         return frozenset(self._store.unset)
@@ -202,8 +202,7 @@ class Model:
         array([-1., -1.])
         """
         model = copy.copy(self)
-        for cached in ("coefficients", "_values"):
-            vars(model).pop(cached, None)
+        model._forget("coefficients")
         model._store = self._store.updated(values, self.parts)
         # Which fixed weights are zero decides which edges there are.
         if (self.fixed | model.fixed) & values.keys() or model._forms() != self._forms():
@@ -337,6 +336,11 @@ class Model:
         """The parameters in an order that does not depend on how the model was put together."""
         names = (name for part in self.parts for name in self._store.names(part).values())
         return {name: self._store.values[name] for name in names}
+
+    def _forget(self, *others: str) -> None:
+        """Drop what was cached about the parameters."""
+        for cached in ("_values", "entries", "fixed", "unset", *others):
+            vars(self).pop(cached, None)
 
     def _energies(self, values: Mapping[str, Array], n_rows: int) -> Array:
         energy = np.zeros(n_rows)

@@ -58,7 +58,6 @@ class _Writer:
         self._named: dict[str, Any] = {}
         self._seen: set[str] = set()
         self._numbers: dict[str, int] = {}
-        self._fixed, self._unset = model.fixed, model.unset
 
     def spec(self) -> dict[str, Any]:
         model = self._model
@@ -120,13 +119,13 @@ class _Writer:
         return name
 
     def _value(self, part: Group | Term, role: str, name: str) -> Any:
-        value = self._model.parameters[name]
-        is_fixed, settings = name in self._fixed, dict[str, Any]()
+        model, value = self._model, self._model.parameters[name]
+        is_fixed, settings = name in model.fixed, dict[str, Any]()
         is_plain = isinstance(part, Group | Coupling | Product | Table) and self._uses[name] == 1
         is_learned = (
             not is_fixed and value.shape == part.param_shape(role) and np.isfinite(value).all()
         )
-        if name in self._unset or (is_plain and is_learned and not self._has_values):
+        if name in model.unset or (is_plain and is_learned and not self._has_values):
             return {}
         if is_fixed or (isinstance(part, FunctionTerm) and role in part.formula.fixed):
             settings["fixed"] = is_fixed
