@@ -11,8 +11,8 @@ from energymodels.numerics.arrays import Array
 
 __all__ = ["Backend", "FreePhase", "Minibatch", "Phases", "Step", "Training", "updates_at_once"]
 
-# Batches are handed over together while they have this many features, up to this many batches.
-_MOST_FEATURES, _MOST_UPDATES = 2**19, 128
+# Batches are handed over together while they have this many features: an epoch, within bounds.
+_MOST_FEATURES, _FEWEST_UPDATES, _MOST_UPDATES = 2**19, 16, 128
 
 
 class Minibatch(NamedTuple):
@@ -30,11 +30,6 @@ class Minibatch(NamedTuple):
         span = slice(first * len(self.weights), last * len(self.weights))
         values = {name: x[span] for name, x in self.values.items()}
         return Minibatch(values, self.weights, self.rows[span])
-
-
-def updates_at_once(model: Model, batch_size: int) -> int:
-    """The most that a backend is asked to make in one call."""
-    return min(max(_MOST_FEATURES // (batch_size * model.layout.n_features), 1), _MOST_UPDATES)
 
 
 class FreePhase(NamedTuple):
@@ -75,6 +70,13 @@ class Training(NamedTuple):
     biases: Array
     # Features that chains start from, (chain, feature).
     start: Array
+
+
+def updates_at_once(training: Training) -> int:
+    """The most that a backend is asked to make in one call."""
+    phases, n_features = training.phases, training.model.layout.n_features
+    in_epoch = max(-(-phases.n_rows // phases.batch_size), _FEWEST_UPDATES)
+    return max(min(_MOST_FEATURES // (phases.batch_size * n_features), in_epoch, _MOST_UPDATES), 1)
 
 
 class Backend(Protocol):

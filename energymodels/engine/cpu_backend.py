@@ -45,7 +45,7 @@ class CpuBackend:
             each.write(np.resize(training.start, (each.n_chains, plan.layout.n_features)))
         bounds = offsets([each.n_tiles * each.lanes for each in chains]).tolist()
         self._statistics = statistics = parts.statistics(plan, training, bounds[-1])
-        capacity = updates_at_once(model, phases.batch_size)
+        capacity = updates_at_once(training)
         data, *batches = (
             parts.batch(each, statistics.batch[first:last], 0 if first else capacity)
             for each, first, last in zip(chains, bounds, bounds[1:], strict=False)

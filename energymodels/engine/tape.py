@@ -8,7 +8,7 @@ import functools
 import itertools
 import math
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, ParamSpec
 
@@ -25,6 +25,8 @@ __all__ = ["Tape", "issue", "issue_in_parts", "issued", "words_of"]
 
 Arguments = ParamSpec("Arguments")
 Call = tuple[Callable[..., Any], tuple[Any, ...]]
+
+_INTEGERS = int, np.integer
 
 _recording: ContextVar[list[Call] | None] = ContextVar("energymodels_tape", default=None)
 # For each kernel and kinds of arguments: the address of its caller, and what keeps that in memory.
@@ -79,31 +81,31 @@ class Tape:
         return all(piece() is not False for _ in range(n_times) for piece in self._pieces)
 
 
-def words_of(value: Any, address: Callable[[Any], int], kinds: list[Any]) -> Iterator[int]:
+def words_of(values: tuple[Any, ...], address: Callable[[Any], int], kinds: list[Any]) -> list[int]:
     """Numbers, contiguous arrays and tuples of them as kernels receive them, in 64-bit words.
 
     All that sets their types is added to `kinds`.
     """
-    if isinstance(value, tuple):
-        kinds += type(value), len(value)
-        for part in value:
-            yield from words_of(part, address, kinds)
-    elif isinstance(value, float):
-        kinds.append(float)
-        yield struct.unpack("q", struct.pack("d", value))[0]
-    elif isinstance(value, int | np.integer):
+    words: list[int] = []
+    for value in values:
         kinds.append(type(value))
-        yield int(value)
-    else:
-        shape, size = value.shape, value.itemsize
-        if not value.flags.c_contiguous:
-            raise ValueError(f"an array of shape {shape} is not contiguous")
-        kinds += value.dtype, len(shape)
-        # The first two words are for a memory manager and a Python object.
-        yield from (0, 0, value.size, size, address(value), *shape)
-        # An axis of length 1 may report any stride, and kernels count on the usual one.
-        for axis in range(1, len(shape) + 1):
-            yield size * math.prod(shape[axis:])
+        if isinstance(value, tuple):
+            words += words_of(value, address, kinds)
+            kinds.append(len(value))
+        elif isinstance(value, float):
+            words += struct.unpack("q", struct.pack("d", value))
+        elif isinstance(value, _INTEGERS):
+            words.append(int(value))
+        elif value.flags.c_contiguous:
+            shape, size = value.shape, value.itemsize
+            kinds += value.dtype, len(shape)
+            # An axis of length 1 may report any stride, and kernels count on the usual one.
+            strides = [size * math.prod(shape[axis:]) for axis in range(1, len(shape))]
+            # The first two words are for a memory manager and a Python object.
+            words += 0, 0, value.size, size, address(value), *shape, *strides, size
+        else:
+            raise ValueError(f"an array of shape {value.shape} is not contiguous")
+    return words
 
 
 class _Kernels:
@@ -114,7 +116,7 @@ class _Kernels:
         words, starts = list[int](), []
         for function, arguments in calls:
             kinds: list[Any] = [function]
-            own = list(words_of(arguments, _address, kinds))
+            own = words_of(arguments, _address, kinds)
             if (key := tuple(kinds)) not in _callers:
                 _callers.setdefault(key, _new_caller(function, arguments))
             starts.append(len(words))

@@ -84,7 +84,7 @@ def _wide_axes(centred: Array) -> Array:
 
 
 def _best_amounts(draws: Weighted) -> tuple[Array, float, float]:
-    """The δ that lowers Σ weights·exp(δ·states) most, by how many nats, and the draws' worth there."""
+    """The δ that lowers Σ weights·exp(δ·states) most, by how many nats, and the draws' worth."""
     from scipy import optimize, special
 
     def loss(amounts: Array) -> tuple[float, Array]:

@@ -82,6 +82,7 @@ def fit(
     True
     """
     check_model(model)
+    _refuse_other_index(data, weights)
     rows = Rows.of_evidence(model) if data is None else as_rows("data", data, model)
     # Evidence that the rows stand in for is put back at the end.
     evidence, held = model.evidence, rows.conditions(slice(0, 1))
@@ -155,6 +156,15 @@ def _checked_rule(rule: Any, model: Model, rows: Rows, sets_rate: bool, is_plain
     if isinstance(model, Directed) and not isinstance(rule, DirectedRule):
         raise TypeError(f"{rule!r} trains undirected models; leave the rule out for a directed one")
     return rule
+
+
+def _refuse_other_index(data: Any, weights: Any) -> None:
+    are_pandas = all(hasattr(each, "reindex") for each in (data, weights))
+    if are_pandas and not weights.index.equals(data.index):
+        raise ValueError(
+            "weights and data have different indexes; pass weights.reindex(data.index) to match "
+            "rows by label, or weights.to_numpy() to match them by position"
+        )
 
 
 def _as_callbacks(callbacks: Any) -> list[Callable[[Fit], object]]:

@@ -1,5 +1,6 @@
 """The one training loop: rounds of updates, with their history, callbacks and checkpoints."""
 
+import contextlib
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -235,10 +236,9 @@ class Loop:
             return self._models[self._kept]
         if not self._run or (self._round.is_trial and "best" in self._models):
             return self._models.get("best", self._models["start"])
-        try:
-            return self._run.current()
-        except RunawayError:
-            return self._run.model
+        with contextlib.suppress(RunawayError):
+            self._run.check()
+        return self._run.model
 
     def _fit(self, model: Model, interrupted: bool = False) -> Fit:
         history = {name: np.array(values) for name, values in self._history.items()}

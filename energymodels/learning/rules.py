@@ -68,7 +68,7 @@ class ChainRule(Rule):
         training = Training(model, phases, problem.scales, problem.decays, problem.biases, start)
         watches, seconds = self.redraw and n_chains, self.seconds(problem)
         redraw = Redraw(problem, known, seconds, len(phases.free) == 1, rng) if watches else None
-        at_once = min(updates_at_once(model, problem.batch_size), math.ceil(_PROMPT / seconds))
+        at_once = min(updates_at_once(training), math.ceil(_PROMPT / seconds))
         return _ChainLearner(problem.backend(training, rng), redraw, at_once)
 
     @property

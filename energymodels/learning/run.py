@@ -10,7 +10,7 @@ from energymodels.learning.feed import Feed
 from energymodels.learning.optimizers import SGD, Adam, Schedule
 from energymodels.learning.problem import Problem
 from energymodels.learning.rule import Rule
-from energymodels.learning.runaway import RunawayError, usable_model
+from energymodels.learning.runaway import RunawayError, is_always_usable, usable_model
 from energymodels.model.model import Model
 from energymodels.numerics.arrays import Array
 
@@ -26,8 +26,9 @@ class Run:
         self.problem, self._rule, self._schedule = problem, rule, schedule
         self.optimizer = optimizer
         self._feed, self._seed = Feed(problem, seed), seed
-        # The latest model that passed its checks, and the updates that led to it.
-        self.model, self.checked = problem.model, 0
+        # The latest model or θ that passed its checks, and the updates that led to it.
+        self._good: Model | Array = problem.model
+        self.checked = 0
         self.n_retreats = 0
         self._begin()
 
@@ -50,22 +51,26 @@ class Run:
             raise RunawayError("the parameters are no longer finite")
         self.done += count
 
-    def current(self) -> Model:
-        """The model as it stands, or a `RunawayError`."""
-        problem, theta = self.problem, self._learner.parameters()
-        model, first = usable_model(problem.model, theta), 0
-        for name, start in problem.model.parameters.items():
-            span, first = slice(first, first + start.size), first + start.size
-            distance = np.zeros(start.size)
-            np.subtract(theta[span], start.ravel(), out=distance, where=problem.decays[span])
-            np.abs(distance, out=distance)
-            if (distance / self._rule.most_steps > problem.scales[span]).any():
-                raise RunawayError(f"{name} has moved by {distance.max():.3g}")
-        return model
+    @property
+    def model(self) -> Model:
+        """The latest model that passed its checks."""
+        if not isinstance(self._good, Model):
+            self._good = self.problem.model.with_parameter_vector(self._good)
+        return self._good
 
     def check(self) -> None:
-        """Make the model as it stands the one to fall back on."""
-        self.model, self.checked = self.current(), self.done
+        """Make the model as it stands the one to fall back on, or raise a `RunawayError`."""
+        problem, theta = self.problem, self._learner.parameters()
+        # Building a model takes longer than a small one's epoch, so it waits if it cannot fail.
+        is_usable = is_always_usable(problem.model) and not np.isnan(theta).any()
+        good = theta if is_usable else usable_model(problem.model, theta)
+        with np.errstate(invalid="ignore"):
+            distance = np.abs(theta - problem.model.parameter_vector())
+            has_run = problem.decays & (distance > self._rule.most_steps * problem.scales)
+        if has_run.any():
+            name = next(k for k, span in problem.model.entries.items() if has_run[span].any())
+            raise RunawayError(f"{name} has moved by {distance[has_run].max():.3g}")
+        self._good, self.checked = good, self.done
 
     def retreat(self) -> None:
         """Go back to the last good model, with half the rate."""
@@ -82,12 +87,12 @@ class Run:
 
     def restore(self, facts: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
         if facts["counts"][-1]:  # After a retreat, the learner was made for another model.
-            self.model = self.problem.model.with_parameter_vector(arrays["begun"])
+            self._good = arrays["begun"]
             self.checked = facts["counts"][1]
             self._begin()
         self.done, self._begun, self.checked, n_retreats = facts["counts"]
         self._slow_down(n_retreats)
-        self.model = self.problem.model.with_parameter_vector(arrays["good"])
+        self._good = arrays["good"]
         self._learner.restore(arrays)
         self._rng.bit_generator.state = facts["rng"]
 

@@ -1,15 +1,23 @@
 """Telling when parameters no longer make a usable model."""
 
+from energymodels.model.directed import Directed
 from energymodels.model.family import input_units
 from energymodels.model.model import Model
 from energymodels.model.propriety import NotNormalisableError, check_normalisable
 from energymodels.numerics.arrays import Array
 
-__all__ = ["RunawayError", "usable_model"]
+__all__ = ["RunawayError", "is_always_usable", "usable_model"]
 
 
 class RunawayError(Exception):
     """The updates have diverged. The loop goes back to the last good model."""
+
+
+def is_always_usable(model: Model) -> bool:
+    """Whether any finite parameters will do."""
+    if isinstance(model, Directed) or not model.layout.n_states.all():
+        return False
+    return not (model.polynomial.functions or len(model.polynomial.computed.entries))
 
 
 def usable_model(model: Model, theta: Array) -> Model:

@@ -51,7 +51,7 @@ class Runtime:
         n_integers = kernel.py_func.__code__.co_argcount - len(arguments) - 1
         everything = (0, *arguments, *[0] * n_integers)
         function = self._function(kernel, tuple(map(compiler.type_of, everything)))
-        words = np.fromiter(words_of(everything, lambda array: array.data.ptr, []), np.int64)
+        words = np.array(words_of(everything, lambda array: array.data.ptr, []), np.int64)
         pointers = words.ctypes.data + 8 * np.arange(len(words), dtype=np.uint64)
         address, last = pointers.ctypes.data, slice(len(words) - n_integers, None)
 

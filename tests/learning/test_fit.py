@@ -174,6 +174,10 @@ def test_a_diverging_run_stops_and_keeps_the_last_good_model(kind, size):
         ({"weights": [1, 2]}, r"weights has shape \(2,\); expected \(500,\)"),
         ({"weights": np.arange(500) - 1}, "weights holds -1 at row 0"),
         ({"weights": np.zeros(500)}, "weights are all 0"),
+        (
+            {"data": pd.DataFrame(TRAIN), "weights": pd.Series(np.ones(500))[::-1]},
+            "different indexes",
+        ),
         ({"frozen": "v-h.weights"}, "did you mean 'v-h.weight'"),
         ({"callbacks": [3]}, r"callbacks is \[3\]"),
         ({"checkpoint": True}, "checkpoint is True"),
