@@ -1,4 +1,4 @@
-"""The entries of a sparse matrix's inverse that lie in the pattern of its Cholesky factor."""
+"""Work on a sparse Cholesky factor: the inverse's entries in its pattern, and many solves."""
 
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.jit import kernel
@@ -52,3 +52,14 @@ def invert_selected(
         for entry in mine:
             diagonal[column] += below[entry] * sums[rows[entry]]
             below[entry], factor[rows[entry]] = -sums[rows[entry]], 0.0
+
+
+@kernel
+def solve_transposed(starts: Array, rows: Array, below: Array, vectors: Array) -> None:
+    """Replace the columns of `vectors` by L⁻ᵀ times them, for the part of L `below` its ones."""
+    for column in range(len(vectors) - 1, -1, -1):
+        mine = vectors[column]
+        for entry in range(starts[column], starts[column + 1]):
+            other, weight = vectors[rows[entry]], below[entry]
+            for j in range(len(mine)):
+                mine[j] -= weight * other[j]

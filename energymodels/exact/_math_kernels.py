@@ -127,25 +127,3 @@ def add_probabilities(high: Array, low: Array, shares: Array, sums: Array) -> No
             a, b, share, total = high[i], low[j], shares[i, j], sums[i]
             for u in range(len(total) if share > NEGLIGIBLE else 0):
                 total[u] += share * (a[u] * b[u] / _fma(a[u], b[u], 1.0))
-
-
-@kernel
-def add_active_rows(x: Array, matrix: Array, totals: Array, active: Array) -> None:
-    """totals += x @ matrix, for x that is mostly zeros. `active` has room for a run of its row."""
-    run = len(active)
-    for first in range(0, len(matrix), run):  # These rows of the matrix stay in the cache.
-        for row in range(len(x)):
-            mine, total, count = x[row], totals[row], 0
-            for inner in range(first, min(first + run, len(matrix))):
-                active[count] = inner
-                count += mine[inner] != 0.0
-            for i in range(0, count - 3, 4):
-                p, q, r, s = active[i], active[i + 1], active[i + 2], active[i + 3]
-                a, b, c, d = mine[p], mine[q], mine[r], mine[s]
-                e, f, g, h = matrix[p], matrix[q], matrix[r], matrix[s]
-                for j in range(len(total)):
-                    total[j] = _fma(a, e[j], _fma(b, f[j], _fma(c, g[j], _fma(d, h[j], total[j]))))
-            for i in range(count - count % 4, count):
-                a, e = mine[active[i]], matrix[active[i]]
-                for j in range(len(total)):
-                    total[j] = _fma(a, e[j], total[j])

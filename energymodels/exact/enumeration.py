@@ -121,8 +121,11 @@ class Enumeration:
         listing = self._listing(weights)
         states = self._draw_states(listing, given, count, rng).ravel()
         for piece in slices(len(states), 4 * _CHUNK // max(given.known.shape[1], self._size)):
-            features, expansion = listing.at(given.take(np.r_[piece] // count), states[piece])
-            features[:, listing.layer.features] = listing.layer.draw(expansion, rng)
+            # Draws of one row that have the same listed state share its fields.
+            rows = np.r_[piece] // count
+            _, firsts, alike = np.unique(rows + 1j * states[piece], True, True)
+            features, expansion = listing.at(given.take(rows[firsts]), states[piece][firsts])
+            listing.layer.draw(expansion, alike, features := features[alike], rng)
             yield piece, features
 
     def _draw_states(

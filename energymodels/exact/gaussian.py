@@ -86,8 +86,12 @@ class SparsePrecision:
         return np.asarray(self._factors.solve(vectors.T).T)
 
     def correlate(self, noise: Array) -> Array:
-        # L·√D·z has the precision matrix for its covariance, and solving inverts that.
-        return self.solve((self._factors.L @ (noise * np.sqrt(self._diagonal)).T)[self._place].T)
+        vectors, factor = (
+            np.divide(noise.T, np.sqrt(self._diagonal)[:, None], order="C"),
+            self._below,
+        )
+        kernels.solve_transposed(factor.indptr, factor.indices, factor.data, vectors)
+        return vectors[self._place].T
 
     def covariances(self, first: Array, second: Array) -> Array:
         keys, below, diagonal = self._inverse
@@ -98,6 +102,13 @@ class SparsePrecision:
 
     def _keys(self, first: Array, second: Array) -> Array:
         return np.asarray(np.minimum(first, second) * len(self._place) + np.maximum(first, second))
+
+    @functools.cached_property
+    def _below(self) -> Any:
+        """L without its diagonal."""
+        factor = sparse.tril(self._factors.L, -1, "csc")
+        factor.eliminate_zeros()
+        return factor
 
     @functools.cached_property
     def _inverse(self) -> tuple[Array, Array, Array]:
@@ -116,8 +127,7 @@ class SparsePrecision:
         trace(starts.copy(), rows)
         keys = np.repeat(np.arange(size) * size, counts) + rows
 
-        factor = sparse.tril(self._factors.L, -1, "coo")
-        factor.eliminate_zeros()
+        factor = self._below.tocoo()
         below, diagonal, scratch = np.zeros(len(rows)), self._diagonal.copy(), np.zeros((2, size))
         below[keys.searchsorted(self._keys(*np.array(factor.coords, np.int64)))] = factor.data
         for part in reversed([*slices(size, 1024)]):

@@ -9,7 +9,7 @@ from energymodels.exact import _math_kernels as kernels
 from energymodels.exact.gaussian import DensePrecision, SparsePrecision
 from energymodels.exact.graph import Graph
 from energymodels.exact.remainder import Expansion, Remainder
-from energymodels.exact.weights import Weights
+from energymodels.exact.weights import Weights, as_index
 from energymodels.model.polynomial import Polynomial
 from energymodels.numerics.arrays import Array, offsets
 from energymodels.units import Group
@@ -20,7 +20,7 @@ __all__ = ["Layer", "choose_layer", "is_gated"]
 class Layer:
     """The distribution of some `independent` and `joint` units, given all the others.
 
-    The columns of fields, means and draws are `features`.
+    The columns of fields and means are `features`.
     """
 
     def __init__(self, weights: Weights, independent: Array, joint: Array, is_sparse: bool) -> None:
@@ -31,6 +31,7 @@ class Layer:
         self.joint = layout.first_feature[joint]
         parts = [*(features.ravel() for _, features in kinds), self.joint, self.joint + 1]
         self.features = np.concatenate(parts)
+        self.columns = as_index(self.features)
         bounds = offsets([len(part) for part in parts]).tolist()
         *columns, self._values, self._squares = map(slice, bounds, bounds[1:])
         self._kinds = [(group, part) for (group, _), part in zip(kinds, columns, strict=True)]
@@ -92,21 +93,25 @@ class Layer:
             self._write_joint(best, self._precision(expansion).solve(field[:, self._values]))
         return best
 
-    def draw(self, expansion: Expansion, rng: np.random.Generator) -> Array:
-        field, draws = expansion.field, np.empty_like(expansion.field)
+    def draw(
+        self, expansion: Expansion, rows: Array, features: Array, rng: np.random.Generator
+    ) -> None:
+        """Into each row of `features`, draw the layer under one of the expansion's `rows`."""
         for group, part in self._kinds:
+            field = expansion.field[:, part]
             if _has_two_values(group):  # Several times quicker than the general way.
-                means = _two_valued_means(field[:, part], group)
-                is_upper = rng.uniform(group.setting, 1, means.shape) < means
-                draws[:, part] = is_upper * (1 - group.setting) + group.setting
-                continue
-            x = group.draw(_by_unit(field[:, part], group), rng)
-            draws[:, part] = group.statistics(x).reshape(len(field), -1)
+                means, lower = _two_valued_means(field, group)[rows], group.setting
+                draws = (rng.uniform(lower, 1, means.shape) < means) * (1 - lower) + lower
+            else:
+                draws = group.statistics(group.draw(_by_unit(field[rows], group), rng))
+            features[:, as_index(self.features[part])] = draws.reshape(len(rows), -1)
         if len(self.joint):
-            precision, pull = self._precision(expansion), field[:, self._values]
-            noise = precision.correlate(rng.normal(size=pull.shape))
-            self._write_joint(draws, precision.solve(pull) + noise)
-        return draws
+            if self._weights.polynomial.derived(is_gated):
+                expansion, rows = expansion.take(rows), np.arange(len(rows))
+            precision = self._precision(expansion)
+            x = precision.solve(expansion.field[:, self._values])[rows]
+            x += precision.correlate(rng.standard_normal(x.shape[::-1]).T)
+            features[:, as_index(self.joint)], features[:, as_index(self.joint + 1)] = x, x**2
 
     def _write_joint(self, features: Array, x: Array) -> None:
         features[:, self._values], features[:, self._squares] = x, x**2

@@ -137,10 +137,10 @@ class Listing:
         sums[:, self.features] = by_digits.sum(2) @ chunk.high + by_digits.sum(1) @ chunk.low
         if chunk.odds is not None:
             by_high = chunk.odds.sums(chunk.expansion.field, shares.reshape(-1, len(chunk.low)))
-            sums[:, self.layer.features] = by_high.reshape(*by_digits.shape[:2], -1).sum(axis=1)
+            sums[:, self.layer.columns] = by_high.reshape(*by_digits.shape[:2], -1).sum(axis=1)
             return sums
         means = self.layer.mean(chunk.expansion, n_moments > chunk.known.shape[1])
-        sums[:, self.layer.features] = _weighted(shares, means)
+        sums[:, self.layer.columns] = _weighted(shares, means)
         if n_moments > chunk.known.shape[1]:
             features = self.fill(chunk)
             features[:, self.layer.features] = means

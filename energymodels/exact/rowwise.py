@@ -69,7 +69,7 @@ class Rowwise:
             if n_moments:
                 np.put_along_axis(means[rows], listed, shares @ states, axis=1)
                 by_state = layer.mean(expansion).reshape(*shares.shape, -1)
-                means[rows, layer.features] = (shares[:, None] @ by_state)[:, 0]
+                means[rows, layer.columns] = (shares[:, None] @ by_state)[:, 0]
         return log_z, means
 
     def sums(self, weights: Weights, given: Given, shares: Array) -> tuple[Array, Array, Array]:
@@ -98,8 +98,7 @@ class Rowwise:
                 chosen = (below[row] <= rng.random((len(row), 1))).sum(axis=1)
                 features = given.known[rows][row]
                 np.put_along_axis(features, listed[row], states[chosen], axis=1)
-                found = layer.draw(expansion.take(chosen + len(states) * row), rng)
-                features[:, layer.features] = found
+                layer.draw(expansion, chosen + len(states) * row, features, rng)
                 yield slice(first + piece.start, first + piece.stop), features
 
     def _prepare(self, weights: Weights) -> tuple[Layer, Array]:

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from scipy import sparse
 
-from energymodels.exact._math_kernels import add_active_rows
+from energymodels.engine._matrix_kernels import MASK_BITS
+from energymodels.exact._product_kernels import add_sparse_product
 from energymodels.model.polynomial import Polynomial
 from energymodels.numerics.arrays import Array, aligned_zeros, round_up
+from energymodels.numerics.vectors import WIDTH
 
-__all__ = ["Given", "Split", "Weights", "compact"]
+__all__ = ["Given", "Split", "Weights", "as_index", "compact"]
 
 Kept = TypeVar("Kept")
 
@@ -87,9 +89,8 @@ class Weights:
     def given(self, known: Array) -> Given:
         unknown = np.isnan(known)
         is_free, is_read = unknown.any(axis=0), ~unknown.all(axis=0)
-        (read,) = is_read.nonzero()
-        x = known[:, _covering(read)]
-        x = x if x.shape[1] == len(read) else known.take(read, axis=1)
+        read = as_index(*is_read.nonzero())
+        x = known[:, read] if isinstance(read, slice) else known.take(read, axis=1)
         if (is_free & is_read).any():
             x = np.where(np.isnan(x), 0.0, x)
         column = np.where(is_free, is_free.cumsum() - 1, -1)
@@ -139,19 +140,31 @@ class _Product:
             self._rows, self.columns = (_covering(matrix.any(axis=i).nonzero()[0]) for i in (1, 0))
             n_rows, n_columns = (used := matrix[self._rows, self.columns]).shape
             # Rows that start on cache lines are read twice as fast.
-            self._padded = aligned_zeros((n_rows, round_up(n_columns, 32)), np.float64)
+            self._padded = aligned_zeros((n_rows, round_up(n_columns, WIDTH)), np.float64)
             matrix = self._padded[:, :n_columns]
             matrix[...] = used
         self._matrix, self.size = matrix, matrix.size  # A sparse matrix counts its entries.
 
     def __call__(self, x: Array) -> Array:
-        x = np.ascontiguousarray(x[:, self._rows], np.float64)
+        x = x[:, self._rows]
         some = x[:: 1 + len(x) // 8]
         if self._padded is None or np.count_nonzero(some) > _SPARSE_ROWS * some.size:
-            return np.asarray(x @ self._matrix)
+            return np.asarray(np.ascontiguousarray(x, np.float64) @ self._matrix)
+        padded = np.empty((len(x), round_up(x.shape[1], MASK_BITS)))
+        padded[:, : x.shape[1]] = x
         totals = aligned_zeros((len(x), self._padded.shape[1]), np.float64)
-        add_active_rows(x, self._padded, totals, np.empty(16 + 2**16 // totals.shape[1], np.uint32))
+        add_sparse_product(
+            totals, padded, self._padded, np.empty(padded.size // MASK_BITS, np.int64)
+        )
         return totals[:, : self._matrix.shape[1]]
+
+
+def as_index(numbers: Array) -> Array | slice:
+    """Evenly rising numbers as a slice, which NumPy reads and writes several times faster."""
+    steps = numbers[1:] - numbers[:-1]
+    if not len(steps) or steps[0] <= 0 or (steps != steps[0]).any():
+        return numbers
+    return slice(numbers[0], numbers[-1] + 1, steps[0])
 
 
 def compact(matrix: Any) -> Any:

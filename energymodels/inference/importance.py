@@ -57,7 +57,7 @@ class Annealing:
             runs = Runs(replace(target, known=target.known[rows]), self, rng)
             n_steps, complaint = self.n_steps, ""
             if n_steps:
-                runs.survey(min(n_steps // 20, 4 * _FIRST_STEPS))
+                runs.survey(min(n_steps // 20, _FIRST_STEPS))
                 log_weights = runs.forward(n_steps)
             else:
                 n_steps, log_weights, complaint = self._settle(runs)
@@ -82,9 +82,8 @@ class Annealing:
                 backward = runs.backward(n_steps)
                 if is_last or runs.gap(trial, backward) < 3:
                     # A trial that was picked for looking good is not kept.
-                    log_weights = self._repeat(
-                        runs, n_steps, trial if is_last else runs.forward(n_steps)
-                    )
+                    first = trial if is_last else runs.forward(n_steps)
+                    log_weights = self._repeat(runs, n_steps, first)
                     complaint = self._complaint(runs, log_weights, backward)
                     if is_last or not complaint:
                         return n_steps, log_weights, complaint
@@ -92,10 +91,8 @@ class Annealing:
 
     def _repeat(self, runs: "Runs", n_steps: int, log_weights: Array) -> Array:
         while np.sqrt(np.mean(_log_mean(log_weights)[1] ** 2)) > self.tolerance:
-            if (
-                n_steps * runs.chains.cycles > runs.budget.left
-                or log_weights.shape[1] > _MOST_CHAINS
-            ):
+            is_affordable = n_steps * runs.chains.cycles <= runs.budget.left
+            if not is_affordable or log_weights.shape[1] > _MOST_CHAINS:
                 break
             log_weights = np.hstack([log_weights, runs.forward(n_steps)])
         return log_weights
@@ -137,10 +134,8 @@ class Runs:
         if n_steps < 2 * _CHECKPOINTS:
             return
         progress = np.linspace(0, 1, n_steps + 1)[:-1]
-        points, marks = (
-            self._path.points(progress),
-            np.linspace(0, n_steps - 1, _CHECKPOINTS + 1).astype(int),
-        )
+        points = self._path.points(progress)
+        marks = np.linspace(0, n_steps - 1, _CHECKPOINTS + 1).astype(int)
         self._begin()
         lengths, before = [], self.chains.scores()
         for low, high in itertools.pairwise(marks):
@@ -187,11 +182,8 @@ class Runs:
         mean = np.average(values, axis=1, weights=weights)
         # If the two agree they have one spread. The reverse run's own would hide a missed mode.
         spread = np.average((values - mean[:, None]) ** 2, axis=1, weights=weights)
-        variance = (
-            spread * (1 / effective + 1 / min(self._starts.shape[1], self._shape[1]))
-            + (1e-6 * mean) ** 2
-            + 1e-6
-        )
+        n_reversed = min(self._starts.shape[1], self._shape[1])
+        variance = spread * (1 / effective + 1 / n_reversed) + (1e-6 * mean) ** 2 + 1e-6
         if self._starts_agree:
             return float(abs((backward.mean(axis=1) - mean).sum()) / np.sqrt(variance.sum()))
         # Some starts may be stuck in a mode of no weight, so only an excess is evidence.
