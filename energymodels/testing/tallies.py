@@ -112,7 +112,13 @@ class Tallies:
 
     def _of_draws(self, name: str, values: Array, mean: float, variance: float) -> _Quantity:
         centred = values - mean
-        return name, mean, variance, np.add.reduceat(centred, self._starts), centred @ centred
+        return (
+            name,
+            mean,
+            variance,
+            np.add.reduceat(centred, self._starts),
+            float(centred @ centred),
+        )
 
     def _energy(self) -> _Quantity:
         truth, half = self._truth, len(self._truth.real) / 2

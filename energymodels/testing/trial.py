@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from energymodels.model.target import Target
-from energymodels.numerics.arrays import Array
+from energymodels.numerics.arrays import Array, slices
 from energymodels.sampling import Sampler, sample
 from energymodels.sampling.custom import InvalidStateError, unit_values
 from energymodels.testing.binned import truth_of
@@ -19,6 +19,8 @@ __all__ = ["Trial"]
 
 _SHORT_STEPS = 10
 _LEAST_CHAINS = 400
+# More would only cost memory, and leave the processor's cache.
+_CHAINS_AT_ONCE = 25_000
 # The long runs have this fraction of the chains.
 _LONG_SHARE = 1 / 200
 # Long runs that settle nothing are repeated with more steps between their draws.
@@ -121,21 +123,27 @@ class Trial:
     ) -> tuple[list[Check], Array]:  # fmt: skip
         """Run the sampler, and return the checks and the chains' last values."""
         known, n_rows = np.array([truth.known for truth in self.truths]), len(self.truths)
-        given = known if n_rows == 1 else np.tile(known, (n_chains // n_rows, 1))
-        try:
+
+        def run(chains: slice) -> Array:
+            count = chains.stop - chains.start
+            given = known if n_rows == 1 else np.tile(known, (count // n_rows, 1))
             samples = sample(
                 self._model,
                 n_draws,
-                n_chains=n_chains,
+                n_chains=count,
                 sampler=self._sampler,
                 warmup=warmup,
                 thin=thin,
                 given=as_state(self._model, given),
-                init=None if start is None else as_state(self._model, start),
+                init=None if start is None else as_state(self._model, start[chains]),
                 beta=self._beta,
                 seed=self._rng,
             )
-            values = unit_values("samples", samples, self._model)
+            return unit_values("samples", samples, self._model)
+
+        try:
+            parts = slices(n_chains, _CHAINS_AT_ONCE // n_rows * n_rows)
+            values = np.concatenate([run(chains) for chains in parts])
         except InvalidStateError as error:
             return [Check(name, "failed", str(error))] * n_rows, known
         checks = [

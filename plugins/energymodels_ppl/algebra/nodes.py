@@ -86,7 +86,7 @@ class Node:
         for child in children:
             digest.update(child.key)
             self.work, self.height = max(self.work, child.work), max(self.height, child.height + 1)
-        self.key = digest.digest()
+        self.key: bytes = digest.digest()
         if self.height > _MOST_HEIGHT:
             raise ValueError(
                 f"an expression is nested more than {_MOST_HEIGHT} deep; write its loop on whole "
