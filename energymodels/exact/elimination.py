@@ -8,6 +8,7 @@ from energymodels.exact import _elimination_kernels as kernels
 from energymodels.exact.calls import OpenCalls
 from energymodels.exact.factors import Factors, state_numbers
 from energymodels.exact.graph import Graph
+from energymodels.exact.method import Method
 from energymodels.exact.ordering import Order
 from energymodels.exact.weights import Given, Weights
 from energymodels.numerics.arrays import Array, offsets, round_up, slices
@@ -22,8 +23,8 @@ _MOST_LANES, _LANES_ENTRIES = 128, 2**21
 _MOST_DRAWS, _DRAWS_FEATURES = 2**14, 2**23
 
 
-class Elimination:
-    """A `Method`. Known units in longer products must have proper states, not probabilities."""
+class Elimination(Method):
+    """Known units in longer products must have proper states, not probabilities."""
 
     least_seconds = 1.5e-4
 
@@ -175,14 +176,12 @@ class _Run:
         at_once = max(min(count * tree.lanes, _MOST_DRAWS, _DRAWS_FEATURES // known.shape[1]), 1)
         # Rows that are a power of two apart would compete for the same lines of the cache.
         room, n_states = round_up(at_once, WIDTH) + 2 * WIDTH, int(tree.n_states.max())
+        slots, bits, entries, firsts = np.empty((4, room), np.uint32)
         draws = kernels.Draws(
             np.empty((len(tree.units) + 1, room), np.uint8 if n_states <= 256 else np.uint32),
-            stream,
-            np.zeros(np.diff(tree.messages).max(), np.uint32),
-            *np.empty((4, room), np.uint32),
-            np.empty((n_states - 1, room), np.uint32),
-            np.empty(kernels.BLOCK, np.int32),
-        )
+            stream, np.zeros(np.diff(tree.messages).max(), np.uint32), slots, bits, entries, firsts,
+            np.empty((n_states - 1, room), np.uint32), np.empty(kernels.BLOCK, np.int32),
+        )  # fmt: skip
         block = min(at_once, kernels.BLOCK)
         work = self._work._replace(
             offsets=np.empty(len(self._work.shifts) * block, np.int32),

@@ -10,6 +10,7 @@ from energymodels.exact.gaussian import plan_factoring
 from energymodels.exact.graph import Graph
 from energymodels.exact.layer import Layer, choose_layer, is_gated
 from energymodels.exact.listing import Listing
+from energymodels.exact.method import Method
 from energymodels.exact.weights import Given, Weights
 from energymodels.model.polynomial import Polynomial
 from energymodels.numerics.arrays import Array, slices
@@ -23,8 +24,8 @@ _NARROW = 32
 _MOST_KEPT_BYTES = 2**27
 
 
-class Enumeration:
-    """A `Method` that suits dense graphs with one small side, and Gaussian units."""
+class Enumeration(Method):
+    """It suits dense graphs with one small side, and Gaussian units."""
 
     least_seconds = 4e-4
 
@@ -92,15 +93,6 @@ class Enumeration:
         sums /= totals[:, None]
         return tops + np.log(totals), sums
 
-    def sums(self, weights: Weights, given: Given, shares: Array) -> tuple[Array, Array, Array]:
-        log_z, means = np.empty(len(shares)), np.empty(given.known.shape)
-        total = np.zeros(weights.polynomial.n_coefficients)
-        for rows in slices(len(shares), 2**22 // len(total)):
-            log_z[rows], moments = self.solve(weights, given.take(rows), len(total))
-            means[rows] = moments[:, : given.known.shape[1]]
-            total += shares[rows] @ moments
-        return log_z, means, total
-
     def most_probable(self, weights: Weights, given: Given) -> tuple[Array, Array]:
         listing = self._listing(weights)
         tops, best = np.full(len(given.known), -np.inf), given.known.copy()
@@ -150,10 +142,11 @@ class Enumeration:
 
     def _listing(self, weights: Weights) -> Listing:
         def build() -> Listing:
-            layer = Layer(weights, self._independent, self._joint, self._factoring.is_sparse)
+            own = weights.detached()
+            layer = Layer(own, self._independent, self._joint, self._factoring.is_sparse)
             # Beside a wide layer, overflowing the cache costs less than taking few states at once.
             at_once = max(_CHUNK // self._size, min(32, 8 * _CHUNK // self._size), 1)
-            return Listing(weights, self._listed, layer, at_once, self.calls)
+            return Listing(own, self._listed, layer, at_once, self.calls)
 
         return weights.kept(self, build) if self.n_bytes < _MOST_KEPT_BYTES else build()
 

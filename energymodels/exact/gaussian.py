@@ -91,7 +91,7 @@ class SparsePrecision:
             self._below,
         )
         kernels.solve_transposed(factor.indptr, factor.indices, factor.data, vectors)
-        return vectors[self._place].T
+        return np.asarray(vectors[self._place].T)
 
     def covariances(self, first: Array, second: Array) -> Array:
         keys, below, diagonal = self._inverse

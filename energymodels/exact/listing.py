@@ -160,7 +160,7 @@ class Listing:
             if order == 2:  # Those with a listed feature come from one matrix product.
                 gram = (shares[:, None] * chunk.listed().T) @ features.reshape(*shares.shape, -1)
                 for end, other in (members.T, members.T[::-1]):
-                    mine = place[end] >= 0
+                    mine = (place[end] >= 0) & np.isnan(chunk.known[0, other])
                     found[:, mine] = gram[:, place[end[mine]], other[mine]]
                 plain &= is_joint[members].all(axis=1)
             found[:, plain] = _weighted(shares, features[:, members[plain]].prod(axis=2))

@@ -76,7 +76,8 @@ class Planner:
 
     def overhead(self, rows: Array | slice = slice(None)) -> float:
         """The seconds that some rows lose by having a method for each of their patterns."""
-        return max(np.count_nonzero(np.bincount(self._pattern_of[rows])) - 2, 0) * _PLANNING_SECONDS
+        n_patterns = int(np.count_nonzero(np.bincount(self._pattern_of[rows])))
+        return max(n_patterns - 2, 0) * _PLANNING_SECONDS
 
     def shortcut(self, rival_seconds: float) -> list[Part]:
         """Parts that each serve rows of many patterns, if some beat the rival."""

@@ -12,6 +12,7 @@ from energymodels.exact.calls import OpenCalls
 from energymodels.exact.graph import Graph
 from energymodels.exact.layer import Layer, choose_layer
 from energymodels.exact.listing import state_features
+from energymodels.exact.method import Method
 from energymodels.exact.remainder import Expansion
 from energymodels.exact.weights import Given, Weights
 from energymodels.model.polynomial import Polynomial
@@ -46,8 +47,8 @@ def plan_rowwise(
             yield np.flatnonzero(shape_of == index), method
 
 
-class Rowwise:
-    """A `Method` for rows that each list one unit from each of `groups`. It has no moments."""
+class Rowwise(Method):
+    """For rows that each list one unit from each of `groups`."""
 
     setup_seconds, n_bytes = 3e-4, 64.0 * _CHUNK
 
@@ -61,19 +62,21 @@ class Rowwise:
         return f"enumeration of each row's gaps, with {len(self._layer):,} units summed out"
 
     def solve(self, weights: Weights, given: Given, n_moments: int) -> tuple[Array, Array]:
-        log_z, means = np.empty(len(given.known)), given.known[:, :n_moments].copy()
-        layer, states = self._prepare(weights)
+        (n_rows, n_features), (layer, states) = given.known.shape, self._prepare(weights)
+        log_z, moments = np.empty(n_rows), np.zeros((n_rows, n_moments))
+        moments[:, :n_features] = given.known[:, :n_moments]
         for rows, listed, expansion in self._chunks(weights, given, layer, states):
-            log_weights = layer.log_weight(expansion).reshape(-1, len(states))
-            log_z[rows], shares = _normalised(log_weights)
+            log_z[rows], shares = _normalised(layer.log_weight(expansion).reshape(-1, len(states)))
             if n_moments:
-                np.put_along_axis(means[rows], listed, shares @ states, axis=1)
-                by_state = layer.mean(expansion).reshape(*shares.shape, -1)
-                means[rows, layer.columns] = (shares[:, None] @ by_state)[:, 0]
-        return log_z, means
-
-    def sums(self, weights: Weights, given: Given, shares: Array) -> tuple[Array, Array, Array]:
-        raise NotImplementedError
+                means = layer.mean(expansion).reshape(*shares.shape, -1)
+                np.put_along_axis(moments[rows], listed, shares @ states, axis=1)
+                moments[rows, layer.columns] = (shares[:, None] @ means)[:, 0]
+            if n_moments > n_features:
+                numbers = weights.polynomial.derived(_pair_numbers)
+                row, weighted = np.r_[rows][:, None, None], shares[:, None] * states.T
+                moments[row, numbers[listed[:, :, None], listed[:, None]]] = weighted @ states
+                moments[row, numbers[listed[:, :, None], layer.features]] = weighted @ means
+        return log_z, moments
 
     def most_probable(self, weights: Weights, given: Given) -> tuple[Array, Array]:
         tops, best = np.empty(len(given.known)), given.known.copy()
@@ -129,3 +132,11 @@ def _normalised(log_weights: Array) -> tuple[Array, Array]:
     """Each row's log Z and probabilities. SciPy's functions take longer than a chunk does."""
     log_z = np.logaddexp.reduce(log_weights, axis=1)
     return log_z, np.exp(log_weights - log_z[:, None])
+
+
+def _pair_numbers(polynomial: Polynomial) -> Array:
+    """The coefficient of each pair of features, or the constant's if they have none."""
+    numbers = np.full((polynomial.layout.n_features,) * 2, polynomial.spans[0].start, np.int32)
+    first, second = polynomial.monomials[2].T
+    numbers[first, second] = numbers[second, first] = np.r_[polynomial.spans[2]]
+    return numbers

@@ -87,7 +87,6 @@ class Solver:
         the slopes in its functions' multipliers and learned operands.
         """
         polynomial, known = self._target.model.polynomial, ~np.isnan(self._target.known)
-        self._plan_for_moments()
         log_z, moments = self._solve(polynomial.n_coefficients)
         self._check_possible(log_z)
         first, second = polynomial.monomials[2].T
@@ -104,14 +103,11 @@ class Solver:
         """
         if self._gaps:
             return self._gaps.solve(shares)[1:]
-        self._plan_for_moments()
         polynomial, known = self._target.model.polynomial, self._target.known
         log_z, means = np.empty(len(known)), np.empty(known.shape)
         total = np.zeros(polynomial.n_coefficients)
         for rows, method, weights, given in self._each_part(self._target.coefficients):
             log_z[rows], means[rows], sums = method.sums(weights, given, shares[rows])
-            is_free = np.isnan(given.known[0])
-            sums[polynomial.spans[2]][~is_free[polynomial.monomials[2]].all(axis=1)] = 0
             for run in method.calls.settled:
                 run.add_moments(sums, given.known, shares[rows, None], weights.coefficients)
             total += sums
@@ -168,10 +164,6 @@ class Solver:
             if Cost(self.seconds, self.n_bytes).exceeds(self._most if patient else self._cheap):
                 break
 
-    def _plan_for_moments(self) -> None:
-        if self._shortcut and not self._pins:  # `Rowwise` has none.
-            self._shortcut, self._parts = [], []
-
     def _solve(self, n_moments: int) -> tuple[Array, Array]:
         (n_rows, n_features), coefficients = self._target.known.shape, self._target.coefficients
         log_z, moments = np.empty(n_rows), np.empty((n_rows, n_moments))
@@ -216,13 +208,10 @@ class Solver:
         else:
             every = weights.given(self._target.known)
             pieces = ((rows, method, every.take(rows)) for rows, method, _ in self._parts)
-        try:
-            for rows, method, given in pieces:
-                for run in method.calls.settled:
-                    given.constant[...] += run.log_weights(given.known, coefficients)
-                yield rows, method, weights, given
-        finally:
-            weights.workspace = np.zeros(0)  # The model may keep these weights.
+        for rows, method, given in pieces:
+            for run in method.calls.settled:
+                given.constant[...] += run.log_weights(given.known, coefficients)
+            yield rows, method, weights, given
 
     def _given(self, weights: Weights, rows: slice) -> Given:
         known = self._target.known[rows]

@@ -1,5 +1,6 @@
 """A polynomial with values for its coefficients, and what known units contribute to it."""
 
+import copy
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
@@ -67,6 +68,13 @@ class Weights:
         for oldest in list(self._kept)[:-_MOST_KEPT]:
             self._kept.pop(oldest, None)
         return found
+
+    def detached(self) -> "Weights":
+        """A copy for what is `kept` to hold, which forms no cycle and has no workspace."""
+        other = copy.copy(self)
+        other.polynomial, other.workspace = self.polynomial.derived(_Latest).polynomial, np.zeros(0)
+        other._kept = {key: x for key, x in self._kept.copy().items() if key in ("dense", "sparse")}
+        return other
 
     @property
     def pairs(self) -> Any:
@@ -181,6 +189,7 @@ class _Latest:
     """The coefficients that were last asked about, and what was built from them."""
 
     def __init__(self, polynomial: Polynomial) -> None:
+        self.polynomial = polynomial
         self.both: tuple[Array | None, dict[Hashable, Any]] = None, {}
 
 

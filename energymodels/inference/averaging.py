@@ -19,7 +19,7 @@ from energymodels.sampling.budget import BUDGET, Budget, ConvergenceError
 from energymodels.sampling.diagnostics import ranges
 from energymodels.sampling.job import Job
 
-__all__ = ["Averaging"]
+__all__ = ["LEAST_VISIT", "Averaging", "standard_errors"]
 
 _FIRST_DRAWS = 256
 # Chains that run at once hold about this many features.
@@ -27,6 +27,8 @@ _BATCH_FEATURES = 2**20
 # Chains agree once those that started in minor modes have left them, so a later visit to such a
 # mode may last this share of the sweeps that agreeing took.
 _VISIT_SHARE = 1 / 12
+# That share, if chains agree at the first look.
+LEAST_VISIT = 16
 
 
 class _Source(NamedTuple):
@@ -87,7 +89,7 @@ class Averaging:
 
     def _agreeing(self, target: Target, budget: Budget, rng: np.random.Generator) -> _Source:
         walk, complaint = equilibrate(target, len(target.known) * self.n_chains, rng, budget)
-        visit = _VISIT_SHARE * (budget.total - budget.left) / (walk.cycles or np.inf)
+        visit = max(_VISIT_SHARE * (budget.total - budget.left) / (walk.cycles or np.inf), 1)
         complaint = complaint and f"{complaint}; {budget.advice}"
         apart = np.flatnonzero(walk.is_apart)
         return _Source(walk.name, walk.mean_features, walk.cycles, visit, complaint, apart)
@@ -105,7 +107,7 @@ class Averaging:
             samples.sampler,
             lambda count: resume(count).chain_features,
             self.n_chains * Networks(target.model).weighing_cycles,
-            _VISIT_SHARE * job.warmup if top_target(target).free.any() else 1,
+            LEAST_VISIT if top_target(target).free.any() else 1,
             complaint,
             np.zeros(0, np.intp),
         )
@@ -121,16 +123,25 @@ class Averaging:
             count += more
             budget.spend(more * source.cycles)
             by_chain = np.divide(totals, count)
-            means, n_chains = by_chain.mean(axis=0), len(by_chain)
-            scales = ranges(layout, means)
-            # The spread is itself an estimate, and runs stop when it is low: its error is added.
-            spread = by_chain.std(axis=0, ddof=1) * (1 + 1 / np.sqrt(2 * (n_chains - 1)))
-            # A rare state may have been due two more visits than it had.
-            unseen = min(2 * source.visit / (n_chains * count), 0.5)
-            stderr = np.hypot(spread / np.sqrt(n_chains), unseen * np.nan_to_num(scales, posinf=0))
+            scales = ranges(layout, means := by_chain.mean(axis=0))
+            stderr = standard_errors(
+                by_chain, count / source.visit, np.nan_to_num(scales, posinf=0)
+            )
             excess = (is_free * stderr / scales).max(initial=0) / self.tolerance
             affordable = budget.left / source.cycles if source.cycles else 0
             if self.n_draws or excess <= 1 or affordable < count / 4 or is_lost:
                 break
             more = int(min(count * min(1.2 * excess**2 - 1, 8), affordable))
         return np.where(is_free, means, target.known), stderr * is_free
+
+
+def standard_errors(by_chain: Array, n_visits: float, scales: Array | float) -> Array:
+    """Those of the mean of chains' means, if each had time for `n_visits` to a rare state that
+    differs by `scales`.
+    """
+    n_chains = len(by_chain)
+    # The spread is itself an estimate, and runs stop when it is low, so its own error is added.
+    spread = by_chain.std(axis=0, ddof=1) * (1 + 1 / np.sqrt(2 * (n_chains - 1)))
+    # A rare state may have been due two more visits than it had.
+    unseen = min(2 / (n_chains * n_visits), 0.5) * scales
+    return np.asarray(np.hypot(spread / np.sqrt(n_chains), unseen))

@@ -82,10 +82,10 @@ def complete(
     if hasattr(data, "to_frame") and np.count_nonzero(~model.layout.hidden) > 1:
         frame, is_row = _series_as_frame(data, model)
         options: Any = {"output": output, "n_draws": n_draws, "method": method, "budget": budget}
-        found = complete(model, frame, seed=seed, **options)
+        filled = complete(model, frame, seed=seed, **options)
         if not is_row:
-            return found
-        return [each.iloc[0] for each in found] if output == "draws" else found.iloc[0]
+            return filled
+        return [each.iloc[0] for each in filled] if output == "draws" else filled.iloc[0]
     data = padded(data, model)
     rows = Rows("data", data, model)
     seconds_a_row = as_number("budget", budget, positive=True) / rows.n_rows
@@ -147,11 +147,11 @@ def _guesses(layout: Layout, group: Group, means: Array) -> Array:
     """Each unit's most probable state, or its mean or the level nearest to that."""
     mean = means[:, layout.features[group.name]].reshape(len(means), group.size, group.width)
     if group.state_shape:
-        return mean.argmax(axis=-1).astype(float)
+        return np.asarray(mean.argmax(axis=-1), float)
     if (levels := group.levels) is None:
         return group.marginal(mean)
     middles, x = (levels[1:] + levels[:-1]) / 2, mean[..., 0]
-    return levels.take(x > middles if len(middles) == 1 else middles.searchsorted(x))
+    return np.asarray(levels.take(x > middles if len(middles) == 1 else middles.searchsorted(x)))
 
 
 def _answer(

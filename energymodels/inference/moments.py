@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from energymodels.inference.averaging import LEAST_VISIT, standard_errors
 from energymodels.inference.estimate import Estimate, exact_solver
 from energymodels.model.model import Model, check_model
 from energymodels.model.target import Target
@@ -91,20 +92,15 @@ def _measure(
         value = _gradient(probed, probe, solver.moments()).reshape(shape)
         return Estimate.exactly(value[()], "", str(solver))
     value, stderr = np.empty((2, len(target.known), math.prod(probe.shape + probe.event_shape)))
+    is_finite = all(group.n_states for group in probe.groups)
     for row, known in enumerate(target.known):
-        job = Job(
-            Target(model, target.beta, known[None]), n_chains, n_draws, 200, 1, None, True, rng
-        )
+        part = Target(model, target.beta, known[None])
+        job = Job(part, n_chains, n_draws, 200, 1, None, True, rng)
         samples = default_sampler(job).run(job)
         draws = {group.name: samples[group.name] for group in probe.groups}
         by_chain = np.array([_average(probe, model, draws, chain) for chain in range(n_chains)])
-        value[row], stderr[row] = (
-            by_chain.mean(axis=0),
-            by_chain.std(axis=0, ddof=1) / n_chains**0.5,
-        )
-    if all(group.n_states for group in probe.groups):
-        # A state that was never seen may still be about this likely.
-        stderr = np.hypot(stderr, 2 / (n_chains * n_draws))
+        value[row] = by_chain.mean(axis=0)
+        stderr[row] = standard_errors(by_chain, n_draws / LEAST_VISIT, is_finite)
     name = f"{samples.sampler} with {n_chains} chains"
     return Estimate(value.reshape(shape)[()], stderr.reshape(shape)[()], False, method=name)
 

@@ -47,7 +47,7 @@ def from_sampleset(sampleset: Any, model: em.Model) -> dict[str, Array]:
     if not isinstance(sampleset, dimod.SampleSet):
         raise TypeError(f"sampleset is a {type(sampleset).__name__}; expected a dimod.SampleSet")
     rows = np.repeat(sampleset.record.sample, sampleset.record.num_occurrences, axis=0)
-    if len(others := np.setdiff1d(rows, (-1, 0, 1))):
+    if len(others := rows[(rows != 0) & (abs(rows) != 1)]):
         raise ValueError(f"sampleset holds {others[0]}; expected spins or bits")
     labels, states = labels_of(model), {}
     for name, group in model.groups.items():

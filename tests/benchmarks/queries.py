@@ -226,6 +226,32 @@ def descend(size, density, n_rows, em):
     return {OURS: lambda: em.settle(glass.to_model(), {"s": rows}).energy, "dwave-samplers": peer}
 
 
+def draw_hidden(n_rows, em):
+    rbm, rows = _rbm(784, 500), _bits(n_rows, 784)
+    model, rng = rbm.to_model(), np.random.default_rng(0)
+
+    def plain():
+        return rng.random((n_rows, 500)) < _sigmoid(rows @ rbm.weight + rbm.hidden_bias)
+
+    return {OURS: lambda: em.sample(model, 1, given={"v": rows}, seed=0)["h"], "numpy": plain}
+
+
+def search(size, density, milliseconds, em):
+    """The time to the energy that tabu search reaches in the time that it is given."""
+    from dwave.samplers import TabuSampler
+
+    glass, bqm = _glass(size, density)
+
+    def peer():
+        return TabuSampler().sample(bqm, timeout=milliseconds, seed=0).first.energy
+
+    goal = peer()
+    return {
+        OURS: lambda: max(em.minimize(glass.to_model(), stop_at=goal, seed=0).energy, goal),
+        "dwave-samplers": peer,
+    }
+
+
 def _prepare(package, survey, share):
     import energymodels as em
 
@@ -267,6 +293,8 @@ CASES = dict(
         _cases(regress, ["scipy"], (10, 3), (500, 1000)),
         _cases(ground, ["dwave-samplers", "dimod"], (8, 1), (16, 1)),
         _cases(ground, ["dwave-samplers"], (22, 1), (13, "lattice")),
+        _cases(draw_hidden, ["numpy"], (3000,), tolerance=0.01),
+        _cases(search, ["dwave-samplers"], (101, 1, 20), (1001, 0.01, 200), tolerance=0.01),
         _cases(descend, ["dwave-samplers"], (200, 1, 65), (3000, 0.002, 1000), tolerance=0.1),
     )
 )

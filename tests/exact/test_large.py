@@ -1,7 +1,9 @@
 """Models too large to list, against transfer matrices and linear algebra; extremes; costs."""
 
 import functools
+import gc
 import itertools
+import weakref
 
 import networkx as nx
 import numpy as np
@@ -157,6 +159,18 @@ def test_rows_with_their_own_gaps_share_one_elimination(n_rows):
     assert abs(solver.draws(1000, rng).mean(axis=1) - means).max() < 2.5 / np.sqrt(1000)
     alone = [Solver(target.with_known(row[None])).moments()[0] for row in target.known]
     assert solver.summed_moments(shares)[1] == pytest.approx(shares @ alone)
+
+
+def test_what_a_model_keeps_for_its_queries_goes_with_it():
+    model = em.rbm(30, 5).with_parameters({"v-h.weight": 0.1})
+    em.log_likelihood(model, np.ones((2, 30)))
+    kept = weakref.ref(model.coefficients)
+    gc.disable()
+    try:
+        del model
+        assert kept() is None
+    finally:
+        gc.enable()
 
 
 def test_a_search_that_auto_gives_up_is_finished_on_request(monkeypatch):

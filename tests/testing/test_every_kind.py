@@ -76,7 +76,7 @@ def test_energies_and_exact_answers_match_the_oracle(case):
     assert case.model.energy(oracle.state(states)) == pytest.approx(oracle.energy(states))
     tolerance = 1e-3 if any(len(getattr(t, "gridded", ())) > 1 for t in truths) else 1e-7
     for _ in lowerings(case):
-        for route in ("chunks", "elimination"):
+        for route in ("chunks", "elimination", "pinning", "rowwise"):
             with forcing(route):
                 model = Case(case.code).model
                 solver = Solver(Target.of(model, case.given, case.beta))
