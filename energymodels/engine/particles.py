@@ -106,6 +106,12 @@ class Particles:
             issue(self._refuse_gaps_in_top)
         return self._jobs(False, steps, n_threads)
 
+    def score(self, n_threads: int | None = None) -> list[Job]:
+        """Take both networks' residuals, where `known` leaves nothing open."""
+        networks = self.networks.generative, self.networks.recognition
+        steps = [(network, layer, _SCORED) for network in networks for layer in network.layers]
+        return self._jobs(False, steps, n_threads)
+
     def dream(self, recognised: bool = False, n_threads: int | None = None) -> list[Job]:
         """Draw what `dreams_start` leaves open from p. If `recognised`, take q's residuals too."""
         p = self.networks.generative

@@ -1,7 +1,8 @@
 """The rule that `fit` derives from a graph."""
 
 from energymodels.engine.placement import placement
-from energymodels.learning.exact_gradient import ExactGradient, update_seconds
+from energymodels.learning.exact_gradient import ExactGradient, ExactMaximum, update_seconds
+from energymodels.learning.exact_wake import ExactWake, suits_exact_wake
 from energymodels.learning.maximisation import EM, Maximisation, suits_maximisation
 from energymodels.learning.natural import NaturalPCD, suits_natural_gradient
 from energymodels.learning.regression import has_closed_form
@@ -31,6 +32,8 @@ def default_rule(
     `is_plain` if it has no option that only a run of updates could honour.
     """
     if isinstance(model, Directed):
+        if suits_exact_wake(model, rows):
+            return ExactWake()
         return UpDown() if model.top else ReweightedWakeSleep()
     on_cpu = not placement().device
     if on_cpu and suits_maximisation(model, rows):
@@ -38,7 +41,7 @@ def default_rule(
     if on_cpu and is_plain and model.layout.is_gaussian.any() and has_closed_form(model):
         return EM()
     if on_cpu and not model.layout.hidden.any():
-        rule = ExactGradient()
+        rule = ExactMaximum() if is_plain else ExactGradient()
         size = rule.batch_size(rows.n_rows if rows else _TYPICAL_ROWS)
         if update_seconds(model, rows, size) <= (
             _MOST_CONDITIONAL_SECONDS if model.inputs else _MOST_EXACT_SECONDS

@@ -9,16 +9,22 @@ from energymodels.learning.averages import average, average_seconds
 from energymodels.learning.gradient_rule import Ascent
 from energymodels.learning.optimizers import Adam
 from energymodels.learning.problem import Problem
+from energymodels.learning.quasi_newton import log_z_of, maximum
 from energymodels.learning.rule import Learner, Rule
 from energymodels.learning.runaway import usable_model
 from energymodels.model.data import Rows
 from energymodels.model.model import Model
 from energymodels.model.target import Target
+from energymodels.numerics.arrays import Array
 
-__all__ = ["ExactGradient", "update_seconds"]
+__all__ = ["ExactGradient", "ExactMaximum", "update_seconds"]
 
 # Data with at most this many rows is one batch, and then no noise is left in the gradient.
 _WHOLE, _BATCH = 512, 256
+# L-BFGS holds at most this many values, and a pass over them may cost one core this long.
+_MOST_VALUES, _MOST_PASS_SECONDS, _MOST_ITERATIONS = 2**22, 0.02, 1000
+# With this many rows for each parameter, no choice of penalty is worth 0.01 nats a row.
+_AMPLE_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,20 @@ class ExactGradient(Rule):
     def learner(self, problem: Problem, rng: np.random.Generator) -> Learner:
         return _CentredAscent(problem)
 
+    def prepare(self, problem: Problem, rng: np.random.Generator) -> Problem:
+        """New Gaussian units start at the maximum, since Adam cannot follow their ridges."""
+        prepared = super().prepare(problem, rng)
+        is_new = problem.model.unset == problem.model.parameters.keys() - problem.model.fixed
+        if not (is_new and _has_ridges(problem) and _can_climb(problem)):
+            return prepared
+        model, scales = _climbed(prepared), prepared.scales.copy()
+        theta, is_scale = model.parameter_vector(), model.polynomial.is_scale
+        # A scale steps as its logarithm, and on a ridge a small change in that is a large one.
+        narrowing = (theta / np.where(is_scale, prepared.model.parameter_vector(), 1))[is_scale]
+        scales[is_scale] *= np.minimum(narrowing**2, 1)
+        decays = prepared.decays & (np.abs(theta) < scales)
+        return prepared._replace(model=model, scales=scales, decays=decays)
+
     def describe(self, model: Model) -> str:
         return "centered exact gradients"
 
@@ -52,6 +72,59 @@ class ExactGradient(Rule):
 
     def seconds(self, problem: Problem) -> float:
         return min(update_seconds(problem.model, problem.rows, problem.batch_size), 10.0)
+
+
+@dataclass(frozen=True)
+class ExactMaximum(ExactGradient):
+    """The same, but by L-BFGS alone where held-out rows would have little to choose."""
+
+    def prepare(self, problem: Problem, rng: np.random.Generator) -> Problem:
+        return Rule.prepare(self, problem, rng)
+
+    def solve(self, problem: Problem) -> Model | None:
+        is_ample = problem.n_observations >= _AMPLE_ROWS * np.count_nonzero(problem.scales)
+        is_suited = (is_ample or _has_ridges(problem)) and _can_climb(problem)
+        return _climbed(problem) if is_suited else None
+
+
+def _has_ridges(problem: Problem) -> bool:
+    """Whether Gaussian units are modelled, with a few rows for each neighbour that one has."""
+    model = problem.model
+    degree = np.diff(model.polynomial.adjacency.indptr).max(initial=0)
+    is_gaussian = any(group.is_gaussian for group in problem.rows.visible)
+    return bool(is_gaussian and problem.n_observations > 3 * (degree + 1))
+
+
+def _can_climb(problem: Problem) -> bool:
+    model, rows = problem.model, problem.rows
+    if model.layout.hidden.any() or rows.n_rows * model.layout.n_features > _MOST_VALUES:
+        return False
+    # Complete rows are summed up once.
+    is_summed = not (rows.has_missing or model.inputs or model.polynomial.functions)
+    return update_seconds(model, rows, 1 if is_summed else rows.n_rows) <= _MOST_PASS_SECONDS
+
+
+def _climbed(problem: Problem) -> Model:
+    model, rows = problem.model, problem.rows
+    known = rows.features(slice(None), np.random.default_rng(0))
+    weights = np.ones(len(known)) if problem.weights is None else problem.weights
+    weights = weights / weights.sum()
+    clamped = log_z_of(model, known, weights)
+    free = log_z_of(model, *_held(problem, np.arange(len(known)), weights))
+
+    def log_likelihood(model: Model) -> tuple[float, Array]:
+        (gain, up), (loss, down) = clamped(model), free(model)
+        return gain - loss, up - down
+
+    means = clamped(model)[1][: known.shape[1]]
+    return maximum(problem, log_likelihood, means, _MOST_ITERATIONS, is_robust=True)
+
+
+def _held(problem: Problem, chosen: Array, weights: Array) -> tuple[Array, Array]:
+    """What the free phase knows, with its rows' weights. Without inputs one row stands for all."""
+    weights = weights if problem.model.inputs else np.ones(1)
+    conditions = problem.rows.conditions(chosen[: len(weights)])
+    return problem.model.layout.to_features(conditions, len(weights)), weights
 
 
 def update_seconds(model: Model, rows: Rows | None, batch_size: int) -> float:
@@ -89,8 +162,7 @@ class _CentredAscent(Ascent):
         problem, theta, (first, second) = self._problem, self._update.theta, self._ends
         model, layout = usable_model(problem.model, theta), problem.model.layout
         known = layout.to_features(batch.values, len(batch.weights))
-        shares = batch.weights if model.inputs else np.ones(1)
-        held = layout.to_features(problem.rows.conditions(batch.rows[: len(shares)]), len(shares))
+        held, shares = _held(problem, batch.rows, batch.weights)
         gradient = average(Target(model, 1.0, known), batch.weights)
         means = gradient[: layout.n_features].copy()
         gradient -= average(Target(model, 1.0, held), shares)

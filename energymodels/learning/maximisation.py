@@ -8,9 +8,9 @@ import numpy as np
 
 from energymodels.engine.backend import Minibatch
 from energymodels.exact import Solver
-from energymodels.learning.averages import average
 from energymodels.learning.gradient_rule import Gradient, GradientRule
 from energymodels.learning.problem import Problem
+from energymodels.learning.quasi_newton import log_z_of, maximum
 from energymodels.learning.regression import has_closed_form, solved
 from energymodels.learning.rule import Learner, Rule
 from energymodels.model.data import Rows
@@ -116,7 +116,9 @@ class Maximisation(GradientRule):
         def slope(theta: Array, batch: Minibatch) -> Array:
             model = problem.model.with_parameter_vector(theta)
             known = model.layout.to_features(batch.values, len(batch.weights))
-            return _slope(model, known, batch.weights)
+            return model.polynomial.chain_rule(
+                theta, log_z_of(model, known, batch.weights)(model)[1]
+            )
 
         return slope
 
@@ -124,34 +126,9 @@ class Maximisation(GradientRule):
         return None if problem.l1 else problem.model
 
 
-def _slope(model: Model, known: Array, weights: Array) -> Array:
-    by_coefficient = average(Target(model, 1.0, known), weights)
-    # With no free phase to cancel it, the slope by the constant counts too.
-    by_coefficient[model.polynomial.spans[0]] = weights.sum()
-    return model.polynomial.chain_rule(model.parameter_vector(), by_coefficient)
-
-
 def _maximised(problem: Problem, model: Model, known: Array, weights: Array, most: int) -> Model:
-    from scipy.optimize import minimize
-
-    theta, free = model.parameter_vector(), np.flatnonzero(problem.scales)
-    decay = problem.weight_decay * problem.decays[free]
-
-    def at(x: Array) -> Model:
-        theta[free] = x
-        return model.with_parameter_vector(theta)
-
-    def loss(x: Array) -> tuple[float, Array]:
-        log_z = float(weights @ Solver(Target(trial := at(x), 1.0, known)).solve().log_z)
-        if not np.isfinite(log_z):
-            # A step too far. The line search can come back from a large value, but not from inf.
-            return 2 * abs(first) + 1, np.zeros(len(x))
-        return decay @ x**2 / 2 - log_z, decay * x - _slope(trial, known, weights)[free]
-
-    first = 0.0
-    first = loss(theta[free])[0]
-    options = {"maxiter": most, "ftol": 1e-13, "gtol": 1e-9}
-    return at(minimize(loss, theta[free], jac=True, method="L-BFGS-B", options=options).x)
+    uncentered = problem._replace(model=model, biases=np.full_like(problem.biases, -1))
+    return maximum(uncentered, log_z_of(model, known, weights), np.zeros(known.shape[1]), most)
 
 
 def _by_sampling(problem: Problem, known: Array, weights: Array, rng: np.random.Generator) -> Model:

@@ -24,7 +24,7 @@ __all__ = ["has_closed_form", "regressed", "solved"]
 _MOST_FEATURES, _MOST_ROWS, _PASSES = 500, 4000, 30
 # No value is explained to within less than this share of its variance: where chains in float32
 # will follow, and where they need not.
-_CHAINS_FLOOR, _FLOOR = 1e-4, 1e-7
+_CHAINS_FLOOR, _FLOOR = 1e-4, 1e-10
 
 
 def has_closed_form(model: Model) -> bool:

@@ -153,6 +153,16 @@ def test_a_planted_distribution_is_recovered(build, rule):
     assert gap[0] - gap[1] < 0.003
 
 
+@pytest.mark.parametrize("build", [tied, higher_order, with_function])
+def test_ample_rows_are_fitted_at_once(build):
+    listing = Listing(planted := randomised(build(), seed=3, spread=0.8))
+    truth, data = listing.probabilities(planted), listing.data(listing.states)
+    trained, history = em.fit(build(), data, weights=1e6 * truth, seed=0)
+    gap = [em.log_likelihood(m, data, per_row=True).value @ truth for m in (planted, trained)]
+    assert not history
+    assert gap[0] - gap[1] < 1e-4
+
+
 def test_pseudolikelihood_fills_gaps_from_the_model():
     s = em.Spin("s", 6)
     planted = em.Model(em.Product(s[:-1], s[1:], weight=0.7))

@@ -98,3 +98,20 @@ def test_em_refuses_what_it_cannot_train():
     ]:
         with pytest.raises(ValueError, match="EM"):
             em.fit(model, rows, rule=em.EM(), **options)
+
+
+@pytest.mark.parametrize("epochs", [None, 10])
+def test_a_sparse_graph_of_close_correlations_reaches_its_maximum(epochs):
+    g, steps = em.Gaussian("g", 4), np.random.default_rng(0).normal(size=(500, 4))
+    x = 50 + np.cumsum(steps * [10, 0.3, 0.3, 0.3], axis=1)
+    best = -2 * np.log(2 * np.pi * np.e) - np.log([x[:, 0].std(), *np.diff(x).std(axis=0)]).sum()
+    trained = em.fit(em.Model(em.Product(g[1:], g[:-1])), x, epochs=epochs, seed=0).model
+    assert em.log_likelihood(trained, x).value > best - 0.02
+
+
+def test_a_precise_regression_on_inputs_finds_its_noise():
+    rng = np.random.default_rng(0)
+    x = rng.normal(5, 1, (500, 2))
+    data = {"x": x, "y": x @ [3, -2] + 100 + rng.normal(0, 0.005, 500)}
+    trained = em.fit(em.Model(em.Coupling(em.Input("x", 2), em.Gaussian("y"))), data, seed=0).model
+    assert trained.parameters["y.scale"] == pytest.approx(0.005, rel=0.1)

@@ -197,6 +197,27 @@ def test_a_planted_distribution_is_recovered(model, rule, missing, most):
     assert divergence(planted, trained) < most < divergence(planted, independent) / 4
 
 
+def test_a_hidden_chain_is_learned_from_its_exact_posterior(tmp_path):
+    def hmm(stay, emit):
+        h = em.Binary("h", 12, hidden=True, bias=em.Fixed(0))
+        v = em.Categorical("v", 12, states=3, bias=em.Fixed(np.zeros(3)))
+        tables = em.Table(h[:-1], h[1:], energy=-np.log(stay)), em.Table(h, v, energy=-np.log(emit))
+        return em.Model(*tables).directed()
+
+    def interrupt(fit):
+        raise KeyboardInterrupt
+
+    planted = hmm([[9, 1], [2, 8]], [[16, 3, 1], [1, 5, 14]])
+    start, data = hmm(np.ones((2, 2)), [[3, 2, 2], [2, 2, 3]]), em.sample(planted, 50, seed=0)["v"]
+    data, options = data.reshape(-1, 12)[:384], {"epochs": 60, "optimizer": em.Adam(0.1), "seed": 0}
+    trained = em.fit(start, data, **options).model
+    assert em.log_likelihood(trained, data).value > em.log_likelihood(planted, data).value - 0.05
+    with pytest.warns(UserWarning, match="interrupted"):
+        em.fit(start, data, checkpoint=tmp_path / "run", callbacks=interrupt, **options)
+    resumed = em.fit(start, data, checkpoint=tmp_path / "run", **options).model
+    np.testing.assert_array_equal(resumed.parameter_vector(), trained.parameter_vector())
+
+
 def test_regression_recovers_weights_and_noise_in_any_units():
     rng, x, y = np.random.default_rng(0), em.Input("x", 2), em.Gaussian("y")
     inputs = rng.normal([500, 0], [20, 0.1], size=(2000, 2))
