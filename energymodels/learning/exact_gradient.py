@@ -54,10 +54,10 @@ class ExactGradient(Rule):
             return prepared
         model, scales = _climbed(prepared), prepared.scales.copy()
         theta, is_scale = model.parameter_vector(), model.polynomial.is_scale
-        # A scale steps as its logarithm, and on a ridge a small change in that is a large one.
-        narrowing = (theta / np.where(is_scale, prepared.model.parameter_vector(), 1))[is_scale]
-        scales[is_scale] *= np.minimum(narrowing**2, 1)
         decays = prepared.decays & (np.abs(theta) < scales)
+        # On a ridge, a small step is already a large one. A scale steps as its logarithm.
+        narrowing = theta[is_scale] / prepared.model.parameter_vector()[is_scale]
+        scales[~decays] *= narrowing.min(initial=1) ** (1 + 2 * is_scale[~decays])
         return prepared._replace(model=model, scales=scales, decays=decays)
 
     def describe(self, model: Model) -> str:

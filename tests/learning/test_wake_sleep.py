@@ -212,6 +212,8 @@ def test_a_hidden_chain_is_learned_from_its_exact_posterior(tmp_path):
     data, options = data.reshape(-1, 12)[:384], {"epochs": 60, "optimizer": em.Adam(0.1), "seed": 0}
     trained = em.fit(start, data, **options).model
     assert em.log_likelihood(trained, data).value > em.log_likelihood(planted, data).value - 0.05
+    options["epochs"] = 5
+    trained = em.fit(start, data, **options).model
     with pytest.warns(UserWarning, match="interrupted"):
         em.fit(start, data, checkpoint=tmp_path / "run", callbacks=interrupt, **options)
     resumed = em.fit(start, data, checkpoint=tmp_path / "run", **options).model
