@@ -1,13 +1,14 @@
 """Parameters: the numbers in a model that can be named, tied, fixed and learned."""
 
 import abc
+from collections.abc import Hashable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from energymodels.numerics.arrays import Array, Shape, frozen
-from energymodels.numerics.checks import as_count, as_floats
+from energymodels.numerics.checks import as_count, as_floats, by_label, listing
 
 __all__ = [
     "Fixed",
@@ -16,6 +17,7 @@ __all__ = [
     "Parametrised",
     "as_param",
     "entry_numbers",
+    "in_order",
 ]
 
 
@@ -45,6 +47,8 @@ class Param:
         # What a model file called it. Unlike `name`, this ties it to nothing.
         self.default_name: str | None = None
         self.value = None if value is None else frozen(as_floats(name or "a parameter", value))
+        # A pandas value's labels, by axis.
+        self.axes = [list(axis) for axis in value.axes] if hasattr(value, "reindex") else []
         self.event_ndim = None if event_ndim is None else as_count("event_ndim", event_ndim, 0)
 
     def __repr__(self) -> str:
@@ -69,6 +73,28 @@ class Fixed(Param):
 
 
 ParamLike: TypeAlias = Param | ArrayLike | None
+
+
+def in_order(argument: str, value: Any, *labels: Sequence[Hashable] | Array | None) -> Any:
+    """A pandas value with its last axes in the order of `labels`; anything else as it is.
+
+    Labels in an array are plain numbers, such as a spin's values, which an axis need not have.
+    """
+    is_param = isinstance(value, Param)
+    axes = value.axes if is_param or hasattr(value, "reindex") else []
+    for back, (found, wanted) in enumerate(zip(axes[::-1], labels[::-1], strict=False), 1):
+        if wanted is None or list(found) == list(wanted):
+            continue
+        is_shuffled = set(found) == set(wanted)
+        if is_param and is_shuffled:
+            # Other terms may share the parameter, so it cannot be rearranged for this one.
+            raise ValueError(
+                f"{argument} has its labels in the order {listing(found)}; expected "
+                f"{listing(wanted)}. Reorder them with .loc inside {type(value).__name__}()"
+            )
+        if not is_param and (is_shuffled or not isinstance(wanted, np.ndarray)):
+            value = by_label(argument, value, list(wanted), -back)
+    return value
 
 
 def as_param(

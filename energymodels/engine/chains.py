@@ -25,7 +25,7 @@ from energymodels.engine.plan import Plan
 from energymodels.engine.remote import run_remotely
 from energymodels.engine.tape import issue
 from energymodels.engine.threads import run_sweeps_in_parts
-from energymodels.numerics.arrays import Array, aligned_zeros, round_up
+from energymodels.numerics.arrays import Array, aligned_zeros, round_up, slices
 from energymodels.numerics.streams import new_streams
 from energymodels.numerics.vectors import WIDTH
 from energymodels.units._unit_kernels import PIECE
@@ -46,6 +46,8 @@ __all__ = [
 
 # Along the path, a forbidden cell has the weight (1 − progress) to this power.
 _PENALTY_POWER = 4
+# The floats of a tile that are transposed together, so that they stay in the cache.
+_TURNED_AT_ONCE = 2**13
 
 NO_SCHEDULE = _NO_FLOATS = np.zeros((0, 0), np.float32)
 NO_OUTPUTS = Outputs(
@@ -284,8 +286,11 @@ class Chains:
 
     def as_features(self, tiled: Array) -> Array:
         by_position = tiled.reshape(self.n_tiles, self.plan.n_positions, self.lanes)
-        features = by_position.take(self.plan.position, axis=1).transpose(0, 2, 1)
-        return features.reshape(self.n_tiles * self.lanes, len(self.plan.position))[: self.n_chains]
+        position = self.plan.position
+        features = np.empty((self.n_tiles, self.lanes, len(position)), tiled.dtype)
+        for part in slices(len(position), _TURNED_AT_ONCE // self.lanes):
+            features[:, :, part] = by_position.take(position[part], axis=1).transpose(0, 2, 1)
+        return features.reshape(self.n_tiles * self.lanes, len(position))[: self.n_chains]
 
     def as_tiles(self, features: Array) -> Array:
         tiled = aligned_zeros((self.n_tiles, self.plan.n_positions, self.lanes))

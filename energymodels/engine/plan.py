@@ -108,18 +108,7 @@ class Plan:
         ).astype(np.int64)
         self.joins_last = ordering.joins_last
 
-        ends = self.position[polynomial.monomials[2].T]
-        first, second = np.minimum(*ends), np.maximum(*ends)
-        eligible = polynomial.derived(untied_pairs) if untied_blocks else np.ones(len(first), bool)
-        self.blocks = find_blocks(
-            ordering, first, second, eligible, tuning.block_density, max(tuning.block_size, 1)
-        )
-        self.block_origins = polynomial.spans[2].start + self.blocks.pairs
-        is_sparse = np.ones(len(first), bool)
-        is_sparse[self.blocks.pairs] = False
-        self.sparse_pairs = np.flatnonzero(is_sparse)
-
-        edges, edge_origins = self._edges(first[is_sparse], second[is_sparse])
+        edges, edge_origins = self._split_pairs(ordering, untied_blocks)
         products, product_origins = self._products(polynomial)
         lookups = find_lookups(polynomial, places)
         lookup_starts, by_position = self._by_position(lookups.targets)
@@ -143,10 +132,9 @@ class Plan:
             self.calls.wiring,
         )
 
-        parts = [polynomial.spans[2].start + edge_origins, product_origins, lookups.origins]
+        parts = [edge_origins, product_origins, lookups.origins]
         self.origins = np.concatenate([np.arange(self.layout.n_features), *parts])
         self._bounds = offsets([self.n_positions, *map(len, parts)]).tolist()
-        self.slots = np.concatenate([self.position, np.arange(self.n_positions, self._bounds[-1])])
         self.n_used = self.stages[-1].stop if self.stages else 0
         self._bounds[-1] += WIDTH  # A table's last row is read as a whole vector.
         # Where the float64 weights of calls start, and then the dense ones.
@@ -161,6 +149,11 @@ class Plan:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_bound": None}
+
+    @property
+    def slots(self) -> Array:
+        n_others = len(self.origins) - len(self.position)
+        return np.concatenate([self.position, self.n_positions + np.arange(n_others)])
 
     @functools.cached_property
     def for_sweeps(self) -> "Plan":
@@ -185,7 +178,9 @@ class Plan:
         weights = aligned_zeros(self._dense_at + self.blocks.n_cells)
         calls = self.calls.weights(scaled[functions.multipliers], scaled[functions.operands])
         self.views(weights).calls[...] = calls
-        weights[self.slots] = scaled[self.origins]
+        n_features, sparse = len(self.position), scaled[self.origins]
+        weights[self.position] = sparse[:n_features]
+        weights[self.n_positions :][: len(sparse) - n_features] = sparse[n_features:]
         dense, values = self.views(weights).dense, scaled[self.block_origins].astype(np.float32)
         dense[self.blocks.cells] = dense[self.blocks.twin_cells] = values
         return weights
@@ -264,10 +259,22 @@ class Plan:
         starts = offsets(np.bincount(targets, minlength=self.n_positions))
         return starts, np.argsort(targets, kind="stable")
 
-    def _edges(self, first: Array, second: Array) -> tuple[tuple[Array, Array], Array]:
-        starts, order = self._by_position(np.concatenate([first, second]))
-        sources = np.concatenate([second, first]).astype(np.uint32)[order]
-        return (starts, sources), np.tile(self.sparse_pairs, 2)[order]
+    def _split_pairs(self, ordering: Ordering, untied: bool) -> tuple[tuple[Array, Array], Array]:
+        """Find the dense blocks, and return the other pairs once from each end."""
+        polynomial, tuning = self.polynomial, self.tuning
+        ends = self.position[polynomial.monomials[2].T]
+        first, second = np.minimum(*ends), np.maximum(*ends)
+        eligible = polynomial.derived(untied_pairs) if untied else np.ones(len(first), bool)
+        self.blocks = find_blocks(
+            ordering, first, second, eligible, tuning.block_density, max(tuning.block_size, 1)
+        )
+        self.block_origins = polynomial.spans[2].start + self.blocks.pairs
+        is_sparse = np.ones(len(first), bool)
+        is_sparse[self.blocks.pairs] = False
+        self.sparse_pairs, ends = np.flatnonzero(is_sparse), ends[:, is_sparse].astype(np.uint32)
+        starts, order = self._by_position(ends.ravel())
+        origins = (polynomial.spans[2].start + self.sparse_pairs).take(order, mode="wrap")
+        return (starts, ends[::-1].ravel()[order]), origins
 
     def _products(self, polynomial: Polynomial) -> tuple[tuple[Array, Array, Array], Array]:
         """Each product of three or more features, once for each of them, with the others."""

@@ -117,10 +117,7 @@ class _Anneal:
         chains.enter_path(np.zeros(layout.n_features))
         moves = chains.actions(self._sampler.move)
         chains.sweep(moves, len(self._schedule), schedule=self._schedule)
-        last = chains.read()
-        values = [g.values(part).reshape(len(last), 1, -1) for g, part in layout.by_group(last)]
-        draws = np.concatenate([np.zeros((len(last), 1, 0), last.dtype), *values], axis=2)
-        return Samples(layout, "annealing", 1, draws, last)
+        return Samples.of_state(layout, "annealing", chains.read())
 
 
 def _check_finite(target: Target) -> None:

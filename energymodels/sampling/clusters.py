@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from energymodels.engine._cluster_kernels import ClusterScratch, Potts, run_clusters
 from energymodels.engine.chains import NO_OUTPUTS, Outputs
@@ -94,27 +95,29 @@ def as_potts(target: Target) -> Potts:
             "forbidden state; use em.Tempering() for this model"
         )
     # The value of each feature in each state of its unit.
-    basis = np.concatenate(
-        [np.tile(g.statistics(np.asarray(g.levels)).T, (g.size, 1)) for g in layout.groups]
-    )
-    fields = np.zeros((layout.n_units, n_states))
-    np.add.at(fields, layout.unit_of, coefficients[polynomial.spans[1], None] * basis)
-    pairs = polynomial.monomials[2]
-    units = layout.unit_of[pairs].astype(np.int64)
-    keys, edge_of = np.unique(units[:, 0] * layout.n_units + units[:, 1], return_inverse=True)
-    ends = np.stack(np.divmod(keys, layout.n_units), axis=1)
-    tables = np.zeros((len(ends), n_states, n_states))
-    for state in range(n_states):
-        first = coefficients[polynomial.spans[2]] * basis[pairs[:, 0], state]
-        np.add.at(tables[:, state], edge_of, first[:, None] * basis[pairs[:, 1]])
+    blocks = [(g.size, g.statistics(np.asarray(g.levels)).T) for g in layout.groups]
+    basis = sparse.block_diag([sparse.kron(sparse.eye(n), block) for n, block in blocks], "csr")
+    fields = (coefficients[polynomial.spans[1]] @ basis).reshape(-1, n_states)
+    shape = layout.n_features, layout.n_features
+    pairs = sparse.csr_array((coefficients[polynomial.spans[2]], polynomial.monomials[2].T), shape)
+    cells = sparse.coo_array(basis.T @ pairs @ basis)
+    (first, a), (second, b) = (np.divmod(axis.astype(np.int64), n_states) for axis in cells.coords)
+    keys, edge = np.unique(first * layout.n_units + second, return_inverse=True)
+    ends, n_edges = np.stack(np.divmod(keys, layout.n_units), axis=1), len(keys)
 
-    # Each table is J·[a = b] + rows[a] + columns[b], if the model is a Potts model.
-    rows, columns = tables.mean(axis=2), tables.mean(axis=1)
-    centred = tables - rows[:, :, None] - columns[:, None, :] + rows.mean(axis=1)[:, None, None]
-    strengths = np.trace(centred, axis1=1, axis2=2) / (n_states - 1)
-    expected = strengths[:, None, None] * (np.eye(n_states) - 1 / n_states)
-    slack = 1e-9 * np.abs(tables).max(axis=(1, 2), initial=0)
-    wrong = np.abs(centred - expected).max(axis=(1, 2), initial=0) > slack
+    # Each table is J·[a = b] + rows[a] + columns[b], if the model is a Potts model. The tables are
+    # never formed, since most of their cells are 0.
+    rows, columns = (
+        np.bincount(edge * n_states + state, cells.data, n_edges * n_states).reshape(-1, n_states)
+        / n_states
+        for state in (a, b)
+    )
+    means, squares = rows.mean(axis=1), np.bincount(edge, cells.data**2, n_edges)
+    traces = np.bincount(edge, cells.data * (a == b), n_edges)
+    strengths = (traces - n_states * means) / (n_states - 1)
+    explained = n_states * ((rows**2).sum(axis=1) + (columns**2).sum(axis=1) - n_states * means**2)
+    wrong = squares - explained - (n_states - 1) * strengths**2 > 1e-13 * squares
+    slack = 1e-9 * np.sqrt(squares)
     if (wrong := wrong | ((strengths < -slack) & (n_states > 2))).any():
         raise NotPottsError(
             f"SwendsenWang needs every edge to reward agreement and nothing else, and the one "
@@ -123,5 +126,5 @@ def as_potts(target: Target) -> Potts:
     np.add.at(fields, ends[:, 0], rows)
     np.add.at(fields, ends[:, 1], columns)
     agrees = (strengths >= 0) | (n_states > 2)
-    lowers = basis[layout.first_feature, 0]
+    lowers = np.concatenate([np.full(n, block[0, 0], float) for n, block in blocks])
     return Potts(fields, ends, agrees, np.exp(-np.abs(strengths)).astype(np.float32), lowers)

@@ -107,11 +107,11 @@ class Stepper:
                 )
             if job.keep_draws:
                 draws[:, draw] = x
-            if not job.keep_draws or draw == job.n_draws - 1:
-                last = layout.to_features({n: x[:, u] for n, u in layout.units.items()}, len(x))
-                totals += last
-        means = None if job.keep_draws else totals / job.n_draws
-        return Samples(layout, repr(self), job.n_draws, draws, last, means)
+            else:
+                totals += layout.to_features({n: x[:, u] for n, u in layout.units.items()}, len(x))
+        if job.keep_draws:
+            return Samples(layout, repr(self), draws)
+        return Samples(layout, repr(self), x[:, None]).with_means(totals / job.n_draws, job.n_draws)
 
     def _checked(self, states: Any, like: Mapping[str, Array]) -> dict[str, Any]:
         if not isinstance(states, Mapping) or states.keys() != like.keys():

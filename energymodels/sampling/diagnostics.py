@@ -13,9 +13,10 @@ __all__ = ["effective_size", "r_hat", "r_hat_of_means", "ranges"]
 
 def r_hat(series: Array) -> Array:
     """Split R̂ of (chain, draw, ...): 1 if the halves of all chains agree, inf if each is stuck."""
-    halves = _halves(series)
-    within = halves.var(axis=1, ddof=1).mean(axis=0)
-    return _root_ratio(_pooled_variance(halves, within), within)
+    deviations, between = _halves(series)
+    length = deviations.shape[1]
+    within = np.einsum("rd...,rd...->r...", deviations, deviations).mean(axis=0) / (length - 1)
+    return _root_ratio(within * (1 - 1 / length) + between, within)
 
 
 def r_hat_of_means(layout: Layout, means: Array) -> Array:
@@ -41,11 +42,16 @@ def effective_size(series: Array) -> Array:
     Autocorrelations, pooled over split chains, are summed in pairs while those are positive and
     falling (Geyer's initial monotone sequence).
     """
-    halves = _halves(series)
-    n_runs, length = halves.shape[:2]
-    spectrum = np.fft.rfft(halves - halves.mean(axis=1, keepdims=True), 2 * length, axis=1)
-    covariances = np.fft.irfft((np.abs(spectrum) ** 2).mean(axis=0), axis=0)[:length] / (length - 1)
-    pooled = _pooled_variance(halves, covariances[0])
+    from scipy import fft
+
+    deviations, between = _halves(series)
+    n_runs, length = deviations.shape[:2]
+    size = fft.next_fast_len(2 * length - 1, real=True)
+    spectrum = fft.rfft(deviations, size, axis=1)
+    power = np.einsum("rf...,rf...->f...", spectrum.real, spectrum.real)
+    power += np.einsum("rf...,rf...->f...", spectrum.imag, spectrum.imag)
+    covariances = fft.irfft(power, size, axis=0)[:length] / (n_runs * (length - 1))
+    pooled = covariances[0] * (1 - 1 / length) + between
     correlations = 1 - (covariances[0] - covariances) / np.where(pooled > 0, pooled, 1)
     pairs = correlations[: length - 1 : 2] + correlations[1::2]
     time = 2 * np.maximum(np.minimum.accumulate(pairs), 0).sum(axis=0) - 1
@@ -59,16 +65,19 @@ def _joined(like: Array, parts: Iterable[Array]) -> Array:
     return np.concatenate([like[..., :0], *flat], axis=-1)
 
 
-def _halves(series: Array) -> Array:
+def _halves(series: Array) -> tuple[Array, Array]:
+    """Each half chain less its mean, and the variance of those means, in units of their spread."""
     length = series.shape[1] // 2
     if length < 2:
         raise ValueError(f"chains have {series.shape[1]} draws; diagnostics need at least 4")
-    return np.concatenate([series[:, :length], series[:, -length:]], dtype=np.float64)
-
-
-def _pooled_variance(halves: Array, within: Array) -> Array:
-    between = halves.mean(axis=1).var(axis=0, ddof=1)
-    return np.asarray(within * (1 - 1 / halves.shape[1]) + between)
+    halves = np.concatenate([series[:, :length], series[:, -length:]])
+    means = halves.mean(axis=1, dtype=np.float64)
+    # Once they are centred and scaled, float32 holds them well, and transforms them twice as fast.
+    scales = halves.max(axis=(0, 1)).astype(np.float64) - halves.min(axis=(0, 1))
+    scales[scales == 0] = 1
+    deviations = np.subtract(halves, means[:, None], out=np.empty(halves.shape, np.float32))
+    deviations /= scales.astype(np.float32)
+    return deviations, (means / scales).var(axis=0, ddof=1)
 
 
 def _root_ratio(total: Array, within: Array) -> Array:

@@ -27,18 +27,18 @@ class Exact:
 def collect(job: Job, sampler: str, pieces: Iterable[tuple[Array | slice, Array]]) -> Samples:
     """Samples from some draws' rising numbers, chain after chain, and their features."""
     layout = job.target.model.layout
-    shape = (job.n_chains, job.n_draws if job.keep_draws else 0, layout.n_units)
-    draws = np.empty((shape[0] * shape[1], shape[2]), np.int8 if layout.fits_int8 else np.float64)
+    if job.keep_draws:
+        shape = job.n_chains, job.n_draws, layout.n_units
+        draws = np.empty((shape[0] * shape[1], shape[2]), np.int8 if layout.fits_int8 else float)
+        for numbers, features in pieces:
+            for group, statistics in layout.by_group(features):
+                values = group.values(statistics).reshape(len(features), group.size)
+                draws[numbers, layout.units[group.name]] = values
+        return Samples(layout, sampler, draws.reshape(shape))
     last, totals = np.zeros((2, job.n_chains, layout.n_features))
     for numbers, features in pieces:
         chains = np.r_[numbers] // job.n_draws
         firsts = np.flatnonzero(np.diff(chains, prepend=-1))
         last[chains[firsts]] = features[np.append(firsts[1:], len(chains)) - 1]
-        if job.keep_draws:
-            for group, statistics in layout.by_group(features):
-                values = group.values(statistics).reshape(len(features), group.size)
-                draws[numbers, layout.units[group.name]] = values
-        else:
-            totals[chains[firsts]] += np.add.reduceat(features, firsts, dtype=np.float64)
-    means = None if job.keep_draws else totals / job.n_draws
-    return Samples(layout, sampler, job.n_draws, draws.reshape(shape), last, means)
+        totals[chains[firsts]] += np.add.reduceat(features, firsts, dtype=np.float64)
+    return Samples.of_state(layout, sampler, last).with_means(totals / job.n_draws, job.n_draws)

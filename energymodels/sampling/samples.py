@@ -22,27 +22,35 @@ _NOT_KEPT = "the draws were not kept; read .mean or .last, or pass keep_draws=Tr
 class Samples(Mapping[str, Array]):
     """Draws by group: `samples["v"]` has shape (chain, draw, *shape).
 
-    `draws` holds the units' values as (chain, draw, unit), and `last` each chain's final features.
-    If the draws were not kept, `chain_features` holds each chain's mean features instead.
+    `draws` holds the units' values as (chain, draw, unit).
     """
 
-    def __init__(
-        self,
-        layout: Layout,
-        sampler: str,
-        n_draws: int,
-        draws: Array,
-        last: Array,
-        chain_features: Array | None = None,
-    ) -> None:
-        self.sampler, self.n_chains, self.n_draws = sampler, len(last), n_draws
-        self._layout, self._draws, self._last = layout, draws, last
+    def __init__(self, layout: Layout, sampler: str, draws: Array) -> None:
+        self.sampler, self._layout, self._draws = sampler, layout, draws
+        self.n_chains, self.n_draws = draws.shape[:2]
         self._groups = {group.name: group for group in layout.groups}
-        self._chain_features = chain_features
+        # If only running means were kept, `_draws` holds just the last draw.
+        self._means: Array | None = None
         # For tempering, each chain's round trips between the reference and the model so far.
         self.round_trips: Array | None = None
         # Takes further draws from where the sampler stands.
         self.resume: Callable[[int], Samples] | None = None
+
+    @classmethod
+    def of_state(cls, layout: Layout, sampler: str, features: Array) -> "Samples":
+        """One draw from each chain."""
+        values = np.empty((len(features), 1, layout.n_units), features.dtype)
+        for group, statistics in layout.by_group(features):
+            values[:, 0, layout.units[group.name]] = group.values(statistics).reshape(
+                len(values), -1
+            )
+        return cls(layout, sampler, values)
+
+    def with_means(self, means: Array, n_draws: int) -> "Samples":
+        """A run that ended in these draws, of which each chain's mean features were kept."""
+        samples = Samples(self._layout, self.sampler, self._draws)
+        samples._means, samples.n_draws = means, n_draws
+        return samples
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"resume": None}
@@ -79,12 +87,16 @@ class Samples(Mapping[str, Array]):
     @property
     def has_draws(self) -> bool:
         """False if only running means were kept."""
-        return self._chain_features is None
+        return self._means is None
 
     @property
     def last(self) -> dict[str, Array]:
         """Each chain's final state, of shape (chain, *shape). Pass it as `init=` to carry on."""
-        return self._layout.to_values(self._last)
+        last, units = self._draws[:, -1].copy(), self._layout.units
+        return {
+            name: group.decode(last[:, units[name]].reshape(self.n_chains, *group.shape))
+            for name, group in self._groups.items()
+        }
 
     @property
     def mean(self) -> dict[str, Array]:
@@ -112,11 +124,12 @@ class Samples(Mapping[str, Array]):
         if self.resume is None:
             raise ValueError("these samples have lost their sampler; pass their .last as init=")
         more = self.resume(as_count("n_draws", n_draws))
-        total, means = self.n_draws + more.n_draws, None
-        if self._chain_features is not None:
-            means = (self.chain_features * self.n_draws + more.chain_features * n_draws) / total
-        draws = np.concatenate([self._draws, more._draws], axis=1)
-        longer = Samples(self._layout, self.sampler, total, draws, more._last, means)
+        if self.has_draws:
+            draws = np.concatenate([self._draws, more._draws], axis=1)
+            longer = Samples(self._layout, self.sampler, draws)
+        else:
+            sums = self.chain_features * self.n_draws + more.chain_features * n_draws
+            longer = more.with_means(sums / (self.n_draws + n_draws), self.n_draws + n_draws)
         longer.round_trips, longer.resume = more.round_trips, more.resume
         return longer
 
@@ -150,7 +163,7 @@ class Samples(Mapping[str, Array]):
         results = {}
         for name, group in self._groups.items():
             values, result = self._draws[:, :, self._layout.units[name]], np.empty(group.size)
-            for units in slices(group.size, 2**21 // (self.n_chains * self.n_draws * group.width)):
+            for units in slices(group.size, 2**18 // (self.n_chains * self.n_draws * group.width)):
                 series = group.statistics(values[:, :, units])[..., group.slots("bias")]
                 result[units] = worst(measure(series), axis=-1)
             results[name] = result.reshape(group.shape)
@@ -159,13 +172,13 @@ class Samples(Mapping[str, Array]):
     @functools.cached_property
     def chain_features(self) -> Array:
         """Each chain's mean features."""
-        if self._chain_features is not None:
-            return self._chain_features
+        if self._means is not None:
+            return self._means
         layout = self._layout
         totals = np.zeros((self.n_chains, layout.n_features))
         for group in layout.groups:
             values = self._draws[:, :, layout.units[group.name]]
-            for draws in slices(self.n_draws, 2**22 // max(totals.size, 1)):
-                sums = group.statistics(values[:, draws]).sum(axis=1, dtype=np.float64)
+            for draws in slices(self.n_draws, 2**22 // max(self.n_chains * group.size, 1)):
+                sums = group.summed(values[:, draws])
                 totals[:, layout.features[group.name]] += sums.reshape(self.n_chains, -1)
         return totals / self.n_draws

@@ -44,9 +44,12 @@ class Walk(abc.ABC):
     def draws(self, n_draws: int, thin: int, keep: bool) -> Samples:
         recording = Recording(self.chains, n_draws, thin, keep)
         self.advance(recording.n_sweeps, recording.outputs)
-        means = None if keep else recording.mean_features()
-        layout, last = self.chains.plan.layout, self.chains.read()
-        samples = Samples(layout, self.name, n_draws, recording.draws, last, means)
+        layout = self.chains.plan.layout
+        if keep:
+            samples = Samples(layout, self.name, recording.draws)
+        else:
+            samples = Samples.of_state(layout, self.name, self.chains.read())
+            samples = samples.with_means(recording.mean_features(), n_draws)
         samples.round_trips = self.round_trips
         samples.resume = lambda count: self.draws(count, thin, keep)
         return samples

@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from scipy import sparse
 
 from energymodels.numerics.arrays import Array, Shape
-from energymodels.parameters import Param, as_param
+from energymodels.parameters import Param, as_param, in_order
 from energymodels.units.group import Group, Selection, as_selection
 
 __all__ = ["Members", "Sum", "Values"]
@@ -96,6 +96,10 @@ class Sum(Values):
             [self.shape, () if self.mask is None else self.mask.shape],
         )
         if weight is not None:
+            if len(self.shape) == 1 and hasattr(weight, "axes"):
+                group = self.selection.group
+                labels = [self.selection.labels, *[group.state_labels] * len(states)]
+                weight = in_order("weight", weight, *labels)
             weight = weight if isinstance(weight, Param) else Param(weight)
             found = states if weight.value is None else weight.value.shape
             shapes.append(found[: len(found) - len(states)])

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from energymodels.numerics.arrays import Array
-from energymodels.numerics.checks import as_floats, by_label
-from energymodels.parameters import Fixed, Param, as_param, entry_numbers
+from energymodels.numerics.checks import as_floats
+from energymodels.parameters import Fixed, Param, as_param, entry_numbers, in_order
 from energymodels.terms.term import Monomials, Term
 from energymodels.units.group import Group, Selection
 
@@ -42,7 +42,9 @@ class Coupling(Term):
         first, second = (selection.units.ravel() for selection in self.selections)
         self.symmetric = _same_units(*self.selections)
         self._sizes = (first.size, second.size)
-        weight, mask = self._in_unit_order("weight", weight), self._in_unit_order("mask", mask)
+        labels = [selection.labels for selection in self.selections]
+        states = [group.state_labels for group in self.groups if group.state_shape]
+        weight, mask = in_order("weight", weight, *labels, *states), in_order("mask", mask, *labels)
         # The row and column of each stored edge; None if W is a whole matrix.
         self._edges: Array | None = None
         if mask is None and sparse.issparse(weight):
@@ -151,13 +153,6 @@ class Coupling(Term):
             f"{name} couples {self.groups[0].name!r} with itself, but is not symmetric; "
             "pass W + W.T for a triangular matrix, or (W + W.T) / 2 to average the two halves"
         )
-
-    def _in_unit_order(self, argument: str, matrix: Any) -> Any:
-        """A data frame with its rows and columns matched to the units' labels."""
-        if hasattr(matrix, "columns"):
-            for axis, selection in enumerate(self.selections):
-                matrix = by_label(argument, matrix, selection.labels, axis)
-        return matrix
 
     def _check_matrix(self, argument: str, matrix: Any) -> None:
         if matrix.shape != self._sizes:

@@ -170,6 +170,8 @@ class FunctionTerm(Term):
         return np.broadcast_to(0, argument.shape[: len(argument.shape) - is_vector])
 
     def _add_parameter(self, role: str, value: Any, ndim: int | None) -> None:
+        if role not in self.formula.vectors:
+            value = self._in_clique_order(role, value)
         if role in self.formula.fixed and not isinstance(value, Param):
             if value is None:
                 raise TypeError(f"{self.kind} needs a value for {role}")

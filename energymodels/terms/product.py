@@ -41,6 +41,7 @@ class Product(Term):
                 "than two Gaussian values, which makes them non-Gaussian; expected at most two"
             )
         self._set_members([selection.units for selection in self.selections])
+        weight = self._in_clique_order("weight", weight)
         self.params = {"weight": as_param("weight", weight, self.shape, "one for each clique")}
 
     def energy(self, values: Sequence[Array], params: Mapping[str, Array]) -> Array:

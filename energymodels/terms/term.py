@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from energymodels.numerics.arrays import Array, Shape
-from energymodels.parameters import Param, Parametrised, entry_numbers
+from energymodels.parameters import Param, Parametrised, entry_numbers, in_order
 from energymodels.units.group import Group, Selection, as_selection
 
 if TYPE_CHECKING:
@@ -181,6 +181,12 @@ class Term(Parametrised):
     @property
     def _title(self) -> str:
         return type(self).__name__
+
+    def _in_clique_order(self, role: str, value: Any) -> Any:
+        """Where each clique is one unit, a pandas parameter goes by the units' labels."""
+        is_by_unit = len(self.selections) == 1 and self.selections[0].shape == self.shape
+        is_labelled = is_by_unit and hasattr(value, "axes") and len(value.axes) == 1
+        return in_order(role, value, self.selections[0].labels) if is_labelled else value
 
     def _restored(self, arrays: Mapping[str, Array]) -> Self:
         if "kept" not in arrays:

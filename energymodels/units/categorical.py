@@ -1,6 +1,7 @@
 """Units that take one of several unordered states."""
 
-from collections.abc import Hashable, Iterable, Mapping
+import itertools
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from energymodels.parameters import ParamLike
 from energymodels.units._one_hot_kernels import KERNELS_ACROSS, one_hot_kernels
 from energymodels.units.group import ZERO, Group
 
-__all__ = ["Categorical", "draw_state", "log_sum_exp"]
+__all__ = ["Categorical", "count_states", "draw_state", "log_sum_exp", "one_hot"]
 
 
 class Categorical(Group):
@@ -59,6 +60,10 @@ class Categorical(Group):
         super().__init__(name, shape, hidden, bias, labels=labels)
         self.levels = np.arange(self.width, dtype=np.float64)
 
+    @property
+    def state_labels(self) -> Sequence[Hashable] | Array:
+        return np.arange(self.states) if isinstance(self.states, int) else self.states
+
     def energy(self, x: Array, params: Mapping[str, Array]) -> Array:
         bias = np.broadcast_to(params["bias"], (*x.shape, self.width))
         return -np.take_along_axis(bias, x.astype(np.intp)[..., None], axis=-1)[..., 0]
@@ -69,7 +74,8 @@ class Categorical(Group):
         has_tuples = any(isinstance(state, tuple) for state in self.states)
         labels = _keeping_tuples(values) if has_tuples else np.asarray(values, dtype=object)
         positions = {state: position for position, state in enumerate(self.states)}
-        x = np.array([positions.get(label, np.nan) for label in labels.flat], np.float64)
+        found = map(positions.get, labels.ravel().tolist(), itertools.repeat(np.nan))
+        x = np.fromiter(found, np.float64, labels.size)
         unknown = {label: None for label in labels.ravel()[np.isnan(x)] if not _is_missing(label)}
         if unknown:
             raise ValueError(f"{argument} holds {listing(unknown)}, but {self.remedy(x, False)}")
@@ -83,7 +89,10 @@ class Categorical(Group):
         return labels[x.astype(np.intp).ravel()].reshape(x.shape)
 
     def statistics(self, x: Array) -> Array:
-        return np.where(np.isnan(x)[..., None], np.nan, x[..., None] == self.levels)
+        return one_hot(x, self.width)
+
+    def summed(self, x: Array) -> Array:
+        return count_states(x, self.width)
 
     def values(self, statistics: Array) -> Array:
         values: Array = statistics @ np.arange(self.width)
@@ -120,6 +129,25 @@ class Categorical(Group):
 
     def draw(self, field: Array, rng: np.random.Generator) -> Array:
         return draw_state(field, rng).astype(np.float64)
+
+
+def one_hot(states: Array, width: int) -> Array:
+    """Indicators along a new last axis, which are all NaN where a state is."""
+    states = np.asarray(states)
+    rows = np.zeros((states.size, width), states.dtype if states.dtype.kind == "f" else float)
+    is_unknown = np.isnan(states).ravel()
+    known = np.where(is_unknown, 0, states.ravel()).astype(np.intp)
+    rows.ravel()[np.arange(0, rows.size, width) + known] = 1
+    rows[is_unknown] = np.nan
+    return rows.reshape(*states.shape, width)
+
+
+def count_states(states: Array, width: int) -> Array:
+    """How often each state occurs in (chain, draw, unit), as (chain, unit, state)."""
+    n_chains, _, n_units = states.shape
+    firsts = width * np.arange(n_chains * n_units).reshape(n_chains, 1, n_units)
+    counts = np.bincount((firsts + states.astype(np.intp)).ravel(), minlength=firsts.size * width)
+    return counts.reshape(n_chains, n_units, width)
 
 
 def log_sum_exp(log_weights: Array) -> Array:

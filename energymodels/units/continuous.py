@@ -8,8 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from energymodels.numerics.arrays import Array
-from energymodels.numerics.checks import by_label
-from energymodels.parameters import ParamLike, as_param
+from energymodels.parameters import ParamLike, as_param, in_order
 from energymodels.units._continuous_kernels import KERNELS
 from energymodels.units.custom import CustomGroup
 from energymodels.units.group import LARGEST_VALUE
@@ -52,7 +51,7 @@ class Continuous(CustomGroup, base=True):
     ) -> None:
         super().__init__(name, shape, hidden, bias, labels=labels, **options)
         if self.is_unbounded:
-            scale = by_label(f"scale of {name!r}", scale, self.labels, axis=0)
+            scale = in_order(f"scale of {name!r}", scale, self.labels)
             self.params["scale"] = as_param(
                 f"scale of {name!r}", scale, self.shape, "one for each unit"
             )
@@ -110,6 +109,10 @@ class Continuous(CustomGroup, base=True):
 
     def statistics(self, x: Array) -> Array:
         return np.stack([x, np.square(x, dtype=np.float64)], axis=-1)
+
+    def summed(self, x: Array) -> Array:
+        squares = np.einsum("cdu,cdu->cu", x, x, dtype=np.float64)
+        return np.stack([x.sum(axis=1, dtype=np.float64), squares], axis=-1)
 
     def allows(self, x: Array, probabilities: bool) -> Array:
         lower, upper = np.clip(self.support, -LARGEST_VALUE, LARGEST_VALUE)

@@ -8,7 +8,7 @@ import numpy as np
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.checks import as_floats, listing
 from energymodels.units._one_hot_kernels import one_hot_kernels
-from energymodels.units.categorical import draw_state, log_sum_exp
+from energymodels.units.categorical import count_states, draw_state, log_sum_exp, one_hot
 from energymodels.units.custom import CustomGroup
 from energymodels.units.group import LARGEST_VALUE, ZERO
 
@@ -83,12 +83,14 @@ class Discrete(CustomGroup, base=True):
         return np.asarray(levels[self.positions(x)])
 
     def statistics(self, x: Array) -> Array:
-        states = np.where(np.isnan(x), self.n_states, self.positions(x))
-        statistics = np.zeros((*x.shape, self.width))
-        np.put_along_axis(statistics, np.minimum(states + 1, self.n_states)[..., None], 1, axis=-1)
-        statistics[..., 0] = np.append(self.levels, np.nan)[states]
-        statistics[np.isnan(x)] = np.nan
+        states = self.positions(x)
+        statistics = one_hot(np.where(np.isnan(x), np.nan, 1 + states), self.width)
+        statistics[..., 0] += self.levels[states]
         return statistics
+
+    def summed(self, x: Array) -> Array:
+        counts = count_states(self.positions(x), self.n_states)
+        return np.concatenate([counts @ self.levels[:, None], counts], axis=-1)
 
     def indicators(self) -> list[tuple[int, int, float]]:
         return [(state, 1 + state, 1.0) for state in range(self.n_states)]

@@ -9,9 +9,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from energymodels.numerics.arrays import Array
-from energymodels.numerics.checks import as_count, as_floats, by_label, listing, unknown_name
+from energymodels.numerics.checks import as_count, as_floats, listing, unknown_name
 from energymodels.numerics.jit import Callback
-from energymodels.parameters import Parametrised, ParamLike, as_param
+from energymodels.parameters import Parametrised, ParamLike, as_param, in_order
 
 __all__ = ["LARGEST_VALUE", "MAX_UNITS", "ONE", "ZERO", "Group", "Selection", "as_selection"]
 
@@ -73,7 +73,8 @@ class Group(Parametrised):
             raise ValueError(f"{name!r} has {count:,} units and states; the limit is {MAX_UNITS:,}")
         self.hidden = bool(hidden)
         self.labels = None if labels is None else _as_labels(name, labels, self.size)
-        bias = by_label(f"bias of {name!r}", bias, self.labels, axis=0)
+        axes = [self.labels, self.state_labels] if self.state_shape else [self.labels]
+        bias = in_order(f"bias of {name!r}", bias, *axes)
         meaning = "one for each unit" + (" and state" if self.state_shape else "")
         self.params = {
             "bias": as_param(
@@ -126,6 +127,11 @@ class Group(Parametrised):
         return 0 if self.levels is None else len(self.levels)
 
     @property
+    def state_labels(self) -> Sequence[Hashable] | Array | None:
+        """What users call a finite unit's states."""
+        return self.levels
+
+    @property
     def is_unbounded(self) -> bool:
         return self.levels is None and math.isinf(self.support[1] - self.support[0])
 
@@ -165,6 +171,10 @@ class Group(Parametrised):
 
     def statistics(self, x: Array) -> Array:
         return x[..., None]
+
+    def summed(self, x: Array) -> Array:
+        """The statistics of known values (chain, draw, unit), summed over the draws."""
+        return np.asarray(x.sum(axis=1, dtype=np.float64)[..., None])
 
     def values(self, statistics: Array) -> Array:
         """The inverse of `statistics`."""

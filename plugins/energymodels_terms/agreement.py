@@ -1,20 +1,38 @@
 """Terms on whether, and by how much, two units differ."""
 
+from typing import Any
+
 import energymodels as em
 
 __all__ = ["different", "potts", "truncated_smoothness"]
 
 
 def _check_comparable(a: em.Group, b: em.Group) -> None:
-    """States arrive as positions, which must mean the same on both sides."""
-    first, second = getattr(a, "states", None), getattr(b, "states", None)
-    if not (isinstance(first, tuple) and isinstance(second, tuple)):
-        return
-    if any(x != y for x, y in zip(first, second, strict=False)) and {*first} & {*second}:
+    """Categorical states arrive as positions, which must mean the same on both sides."""
+    first, second = _meanings(a), _meanings(b)
+    if any(second.get(state, number) != number for state, number in first.items()):
         raise ValueError(
-            f"{a.name!r} has the states {first!r:.100} and {b.name!r} has {second!r:.100}, and "
-            "they are compared by position; give both the same states in the same order"
+            f"{a.name!r} has the states {[*first]!r:.100} and {b.name!r} has {[*second]!r:.100}, "
+            "and they are compared by position; give both the same states in the same order"
         )
+
+
+def _check_distances(a: em.Group, b: em.Group) -> None:
+    _check_comparable(a, b)
+    for group in (a, b):
+        states = _meanings(group)
+        is_numeric = all(isinstance(state, int | float) for state in states)
+        if is_numeric and len({state - number for state, number in states.items()}) > 1:
+            raise ValueError(
+                f"{group.name!r} has the states {[*states]!r:.100}, and distances are between "
+                "their positions; for distances between the numbers, subclass em.Discrete"
+            )
+
+
+def _meanings(group: em.Group) -> dict[Any, float]:
+    """The number that a function receives for each of a finite unit's states."""
+    states, levels = group.state_labels, group.levels
+    return {} if states is None or levels is None else dict(zip(states, levels, strict=True))
 
 
 @em.term(name="terms.potts", check=_check_comparable)
@@ -34,7 +52,7 @@ def different(a: float, b: float) -> bool:
     return a != b
 
 
-@em.term(name="terms.truncated_smoothness", fixed=["power"], check=_check_comparable)
+@em.term(name="terms.truncated_smoothness", fixed=["power"], check=_check_distances)
 def truncated_smoothness(
     a: float, b: float, *, weight: float, cap: float = 1.0, power: float = 1.0
 ) -> float:
