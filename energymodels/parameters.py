@@ -144,7 +144,8 @@ class Parametrised(abc.ABC):
 
 def entry_numbers(value: Array, shape: Shape) -> Array:
     """For each place in `shape`, the flat index of the entry of `value` that broadcasts there."""
-    return np.broadcast_to(np.arange(value.size).reshape(value.shape), shape)
+    numbers = np.arange(value.size).reshape(value.shape)
+    return numbers if value.shape == shape else np.broadcast_to(numbers, shape)
 
 
 def _broadcasts(found: Shape, shape: Shape) -> bool:

@@ -68,6 +68,8 @@ class Coupling(Term):
 
     @property
     def working_size(self) -> int:
+        if self._is_gathered:
+            return 3 * math.prod(self.shape)
         counts = (units.size for units in self.members)
         return sum(count * group.width for count, group in zip(counts, self.groups, strict=True))
 
@@ -103,8 +105,19 @@ class Coupling(Term):
         return cls(a, b, params["weight"], mask)._restored(arrays)
 
     def energy(self, values: Sequence[Array], params: Mapping[str, Array]) -> Array:
-        widths = [math.prod(group.state_shape) for group in self.groups]
         weight = np.broadcast_to(params["weight"], self.param_shape("weight"))
+        if self._is_gathered:
+            cliques, factors, states = self._cliques(), [], []
+            for group, x, units in zip(self.groups, values, cliques, strict=True):
+                is_state = bool(group.state_shape)
+                (states if is_state else factors).append(
+                    (x.T.astype(np.intp) if is_state else x.T)[units]
+                )
+            places = (
+                self._per_clique(axis)[:, None] for axis in np.indices(self.shape, sparse=True)
+            )
+            return np.asarray(-math.prod(factors, start=weight[*places, *states]).sum(axis=0))
+        widths = [math.prod(group.state_shape) for group in self.groups]
         weight = weight.reshape(*self.shape, *widths)
         if self.kept is not None:
             weight = weight * self.kept[..., None, None]
@@ -114,9 +127,7 @@ class Coupling(Term):
                 self.groups, values, self.members, widths, strict=True
             )
         )
-        if self._edges is not None:
-            return np.asarray(-np.einsum("nek,ekl,nel->n", a, weight, b))
-        return np.asarray(-(np.tensordot(a, weight, ((1, 2), (0, 2))) * b).sum(axis=(1, 2)))
+        return np.asarray(-np.einsum("nul,nul->n", np.tensordot(a, weight, ((1, 2), (0, 2))), b))
 
     def expand(self, params: Mapping[str, Array]) -> Iterator[Monomials]:
         value = params["weight"]
@@ -131,6 +142,11 @@ class Coupling(Term):
             entries, members = entries[self.kept], self._cliques()
         units = [units[..., None, None] for units in members]
         yield Monomials("weight", entries, units, [slots[0][:, None], slots[1]])
+
+    @property
+    def _is_gathered(self) -> bool:
+        """Whether looking up each edge's weight beats a product of matrices."""
+        return self._edges is not None or math.prod(self.event_shape) > 64
 
     @property
     def _is_symmetric_matrix(self) -> bool:

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, overload
 
 from energymodels.numerics.arrays import Array
@@ -58,6 +58,8 @@ class Formula:
                 )
         self.check, self.options = check, dict(options or {})
         self._compiled: dict[Any, Evaluator] = {}
+        # For each structure of tables, the products that random parameters have needed.
+        self.probed: dict[Hashable, Array] = {}
         if register:
             TERMS.register(self.kind, self)
 
@@ -78,7 +80,7 @@ class Formula:
         """By value, so that a term from a script or notebook can go to another process."""
         import cloudpickle
 
-        return _unpickled, (cloudpickle.dumps(vars(self) | {"_compiled": {}}),)
+        return _unpickled, (cloudpickle.dumps(vars(self) | {"_compiled": {}, "probed": {}}),)
 
     def is_same_as(self, other: object) -> bool:
         """Whether another formula is this definition run again, with the same enclosed values."""

@@ -45,10 +45,10 @@ class Product(Term):
         self.params = {"weight": as_param("weight", weight, self.shape, "one for each clique")}
 
     def energy(self, values: Sequence[Array], params: Mapping[str, Array]) -> Array:
-        product = -self._per_clique(params["weight"])
-        for x, units in zip(values, self._cliques(), strict=True):
-            product = product * x[:, units]
-        return np.asarray(product.sum(axis=1))
+        product, *others = (x.T[units] for x, units in zip(values, self._cliques(), strict=True))
+        for factor in others:
+            product *= factor
+        return np.asarray(-(self._per_clique(params["weight"]) @ product))
 
     def expand(self, params: Mapping[str, Array]) -> Iterator[Monomials]:
         slots = [0] * len(self.groups)

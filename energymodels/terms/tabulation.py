@@ -1,6 +1,7 @@
 """Small cliques of a function term as tables, or as products where those are fewer."""
 
 import functools
+import hashlib
 import math
 from collections.abc import Hashable, Iterator, Sequence
 
@@ -42,7 +43,6 @@ class Tabulation:
                 for g, state in zip(groups, states, strict=True)
             ]
         )
-        self._probed: Array | None = None
         self._latest: tuple[Array, Array, Array | None] | None = None
 
     def form(self, theta: Array) -> Hashable:
@@ -50,9 +50,10 @@ class Tabulation:
         energies, products = self._at(theta)
         if products is None or not (np.abs(energies) <= LARGEST_AS_PRODUCTS).all():
             return None
-        if self._probed is None:
-            self._probed = self._probe(len(theta))
-        needed = np.flatnonzero(_needed(energies, products) | self._probed)
+        probed = self.calls.formula.probed
+        if self._structure not in probed:
+            probed[self._structure] = self._probe(len(theta))
+        needed = np.flatnonzero(_needed(energies, products) | probed[self._structure])
         most = _MOST_PAIRS if len(self.groups) <= 2 else _MOST_PRODUCTS
         return tuple(needed.tolist()) if len(needed) <= most else None
 
@@ -107,6 +108,14 @@ class Tabulation:
     def _energies(self, theta: Array, strict: bool = True) -> Array:
         energies, violations = self.calls.energies(self._features, theta, strict)
         return np.where(violations > 0, np.inf, energies).T
+
+    @functools.cached_property
+    def _structure(self) -> Hashable:
+        """What the tables depend on, besides θ. Terms declared in a loop mostly share it."""
+        calls = self.calls
+        arrays = calls.bounds, calls.cells, calls.features, calls.entries, self._features
+        digest = hashlib.blake2b(b"".join(array.tobytes() for array in arrays)).digest()
+        return calls.operands, self._shape, digest
 
     @functools.cached_property
     def _bases(self) -> list[tuple[list[int], Array]]:

@@ -145,7 +145,7 @@ class Term(Parametrised):
         for (group, units), (other_group, others) in itertools.permutations(members, 2):
             if (group.name, other_group.name) == (a.group.name, b.group.name):
                 distinct = group.name != other_group.name or units != others
-                joined = joined | (np.isin(units, a.units) & np.isin(others, b.units) & distinct)
+                joined = joined | (a.holds[units] & b.holds[others] & distinct)
         return joined
 
     def parameter_vector(self, params: Mapping[str, Array]) -> Array:
@@ -214,7 +214,9 @@ class Term(Parametrised):
 
     def _per_clique(self, array: Array, event_shape: tuple[int, ...] = ()) -> Array:
         """An array that broadcasts against the cliques, with one row for each that exists."""
-        full = np.broadcast_to(array, self.shape + event_shape)
+        shape = self.shape + event_shape
+        # Even a broadcast that changes nothing takes longer than the rest of a small term's work.
+        full = array if array.shape == shape else np.broadcast_to(array, shape)
         return full.reshape(self.n_cliques, *event_shape) if self.kept is None else full[self.kept]
 
     def _cliques(self) -> list[Array]:

@@ -250,6 +250,11 @@ class Selection:
             where = f"{self.group.name!r} with shape {self.shape}"
             raise IndexError(f"{where}: {error}{hint}") from None
 
+    @functools.cached_property
+    def holds(self) -> Array:
+        """Whether each unit of the group is selected."""
+        return np.bincount(self.units.ravel(), minlength=self.group.size) > 0
+
     @property
     def labels(self) -> list[Hashable] | None:
         """The units' labels in row-major order, if their group has any."""

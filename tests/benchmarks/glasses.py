@@ -61,6 +61,14 @@ def regular(n_spins, degree):
     return _glass(f"{n_spins:,} spins of degree {degree}", n_spins, i, j, sigma=degree**-0.5)
 
 
+def scale_free(n_spins):
+    """A Barabási-Albert graph of mean degree 6, with σ = 1/4."""
+    import networkx as nx
+
+    i, j = np.array(nx.barabasi_albert_graph(n_spins, 3, seed=0).edges).T
+    return _glass(f"{n_spins:,} spins with hubs", n_spins, i, j, sigma=0.25)
+
+
 def complete(n_spins):
     """The Sherrington-Kirkpatrick model, with σ = 1/√n_spins."""
     i, j = np.triu_indices(n_spins, 1)

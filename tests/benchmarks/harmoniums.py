@@ -8,7 +8,8 @@ from . import datasets
 from .case import OURS, Case, Check, Contender
 from .rbms import torch_draw, torch_means
 
-N_HIDDEN, N_CHAINS, N_SWEEPS, MOST = 500, 256, 100, 4
+N_HIDDEN, N_CHAINS, N_SWEEPS = 500, 256, 100
+MOST = {"count": 4, "byte": 255}
 
 
 class Chains(NamedTuple):
@@ -23,7 +24,9 @@ class Chains(NamedTuple):
 def blank(kind):
     import energymodels as em
 
-    options = {"count": {"most": MOST}, "rectified": {"scale": em.Fixed(1.0)}}.get(kind, {})
+    options = {"rectified": {"scale": em.Fixed(1.0)}, "bounded": {}}.get(kind)
+    if options is None:
+        kind, options = "count", {"most": MOST[kind]}
     hidden = em.UNITS[kind]("h", N_HIDDEN, hidden=True, **options)
     return em.Model(em.Coupling(em.Binary("v", 784), hidden))
 
@@ -52,14 +55,17 @@ def pytorch(job, share):
 
     def count(field):
         means = field.sigmoid_()
-        return sum(torch_draw(means) for _ in range(MOST))
+        return sum(torch_draw(means) for _ in range(MOST["count"]))
+
+    def byte(field):
+        return torch.binomial(torch.full_like(field, MOST["byte"]), field.sigmoid_())
 
     def bounded(field):
         fall = field.abs().clamp_(min=1e-6).neg_()
         depth = torch.rand_like(field).mul_(fall.expm1()).log1p_().div_(fall)
         return torch.where(field > 0, 1 - depth, depth)
 
-    draw = {"rectified": rectified, "count": count, "bounded": bounded}[job.kind]
+    draw = {"rectified": rectified, "count": count, "byte": byte, "bounded": bounded}[job.kind]
 
     @torch.inference_mode()
     def run(seed):
@@ -78,7 +84,7 @@ def trained(options, kind, images):
     if not path.exists():
         import energymodels as em
 
-        model = em.fit(blank(kind), images, epochs=3, seed=0).model
+        model = em.fit(blank(kind), images[:5000] if kind == "byte" else images, epochs=3, seed=0).model
         options.cache.mkdir(parents=True, exist_ok=True)
         learned = model.parameters.keys() - model.fixed
         np.savez(path, **{name: model.parameters[name].astype(np.float32) for name in learned})
@@ -110,5 +116,5 @@ def race(options, kind):
 
 CASES = {
     f"harmonium-{kind}": lambda options, kind=kind: race(options, kind)
-    for kind in ("rectified", "count", "bounded")
+    for kind in ("rectified", "count", "byte", "bounded")
 }

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .case import OURS, Case, Check, Contender
-from .glasses import Glass, complete, lattice, regular
+from .glasses import Glass, complete, lattice, regular, scale_free
 
 COLD = 10.0
 
@@ -150,4 +150,8 @@ CASES = {
     "odd-lattice": lambda _: race(lattice(37, 51), 2000, n_chains=37),
     "odd-sparse": lambda _: race(regular(1001, 6), 10_000, n_chains=6),
     "odd-dense": lambda _: race(complete(203), 2000, n_chains=70),
+    **{
+        f"hubs-{n}": lambda _, n=n: race(scale_free(3001), max(6000 // n, 40), 2, n_chains=n)
+        for n in (1, 3, 65, 1000)
+    },
 }
