@@ -17,6 +17,9 @@ from . import (
     max_cut,
     plugins,
     potts,
+    program_survey,
+    proteins,
+    queries,
     reals,
     report,
     spins,
@@ -40,6 +43,9 @@ MODULES = (
     max_cut,
     plugins,
     potts,
+    proteins,
+    queries,
+    program_survey,
 )
 CASES = {name: case for module in MODULES for name, case in module.CASES.items()}
 BUDGETS = startup.BUDGETS | growth.BUDGETS

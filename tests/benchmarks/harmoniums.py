@@ -84,7 +84,9 @@ def trained(options, kind, images):
     if not path.exists():
         import energymodels as em
 
-        model = em.fit(blank(kind), images[:5000] if kind == "byte" else images, epochs=3, seed=0).model
+        model = em.fit(
+            blank(kind), images[:5000] if kind == "byte" else images, epochs=3, seed=0
+        ).model
         options.cache.mkdir(parents=True, exist_ok=True)
         learned = model.parameters.keys() - model.fixed
         np.savez(path, **{name: model.parameters[name].astype(np.float32) for name in learned})

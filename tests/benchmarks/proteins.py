@@ -58,7 +58,9 @@ def race(n_sites, n_chains):
         check=check,
         check_name="log-weight",
         target=2,
-        speed=lambda seconds: f"{n_sites * n_chains * job.n_sweeps / seconds / 1e6:.3g} M updates/s",
+        speed=lambda seconds: (
+            f"{n_sites * n_chains * job.n_sweeps / seconds / 1e6:.3g} M updates/s"
+        ),
     )
 
 
