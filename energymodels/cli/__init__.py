@@ -22,7 +22,7 @@ from energymodels.cli import (
 )
 from energymodels.cli.errors import describe
 from energymodels.cli.output import Exit, remark
-from energymodels.cli.placement import executor_at
+from energymodels.cli.running import executor_at
 from energymodels.engine import threads
 from energymodels.exact import TooCostlyError
 from energymodels.learning import DivergenceError

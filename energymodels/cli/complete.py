@@ -4,7 +4,7 @@ import argparse
 
 from energymodels.cli import inputs
 from energymodels.cli.output import check_output, destination, file_or_none, remark, report
-from energymodels.cli.placement import add_scheduler
+from energymodels.cli.running import add_method, add_scheduler
 from energymodels.inference.completion import complete
 from energymodels.io.data.formats import format_of, split_member
 
@@ -23,8 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="in the data's format (default: standard output)",
     )
     add("--draw", action="store_true", help="fill in a random draw, and not the best guesses")
-    add("--method", choices=["auto", "exact", "mcmc"], default="auto")
-    add("--budget", type=float, default=4.0, metavar="SECONDS", help="of one core (default: 4)")
+    add_method(parser, budget=4.0)
     add_scheduler(parser)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from energymodels.cli import inputs
 from energymodels.cli.output import Exit, check_output, remark, report, say
-from energymodels.cli.placement import add_device
+from energymodels.cli.running import add_device
 from energymodels.cli.settings import build, public_classes
 from energymodels.io.contents import suffix_of
 from energymodels.io.data.source import Source

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from energymodels.cli.output import report
-from energymodels.cli.placement import add_scheduler
+from energymodels.cli.running import add_method, add_scheduler
 from energymodels.exact.factors import state_numbers
 from energymodels.inference import Estimate, log_partition, marginals
 from energymodels.inference.minimize import minimize
@@ -36,19 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         required=True,
         help="log10 Z given the evidence, marginals, or the most probable state",
     )
-    add(
-        "--method",
-        choices=("auto", "exact", "mcmc"),
-        default="auto",
-        help="auto, the default, is exact if that is cheap",
-    )
-    add(
-        "--budget",
-        type=float,
-        default=BUDGET,
-        metavar="SECONDS",
-        help="of one core, for PR and MAR by mcmc (default: %(default)g)",
-    )
+    add_method(parser, BUDGET)
     add_scheduler(parser)
 
 

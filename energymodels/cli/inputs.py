@@ -81,7 +81,7 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
 
 def add_column_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("deriving a model from the data").add_argument
-    add("--hidden", type=int, metavar="N", help="the number of hidden units")
+    add("--hidden", type=int, metavar="N", help="the number of hidden bits")
     add(
         "--kind",
         action="append",

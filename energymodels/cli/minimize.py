@@ -7,7 +7,7 @@ from typing import Any
 
 from energymodels.cli import inputs
 from energymodels.cli.output import report
-from energymodels.cli.placement import add_device, add_scheduler
+from energymodels.cli.running import add_device, add_method, add_scheduler
 from energymodels.inference.minimize import minimize
 from energymodels.io.uai import read_evidence, units_in_file_order
 
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--evidence", type=Path, metavar="FILE", help="observed variables, in the UAI format")
     add("--seconds", type=float, metavar="N", help="search for this long (default: a few)")
     add("--stop-at", type=float, metavar="ENERGY", help="stop here; a cut is minus the energy")
-    add("--method", choices=["auto", "exact", "mcmc"], default="auto")
+    add_method(parser, budget=None)
     add_scheduler(parser)
     add_device(parser)
 

@@ -48,8 +48,7 @@ def remark(*messages: str) -> None:
 def say(options: argparse.Namespace, *lines: str) -> None:
     """Text for a person, unless JSON was asked for."""
     if not options.json:
-        for line in "\n".join(lines).split("\n"):
-            print(_printable(line), flush=True)
+        print("\n".join(map(_printable, "\n".join(lines).split("\n"))), flush=True)
 
 
 def report(options: argparse.Namespace, facts: Mapping[str, Any], *lines: str) -> None:
@@ -91,6 +90,8 @@ def destination(path: PathLike | None) -> Iterator[IO[bytes]]:
 
 def _printable(line: str) -> str:
     """Text from users' files must not steer the terminal."""
+    if line.isprintable():
+        return line
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
 
 

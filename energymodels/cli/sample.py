@@ -5,7 +5,7 @@ import math
 
 from energymodels.cli import inputs, settings
 from energymodels.cli.output import check_output, destination, file_or_none, report
-from energymodels.cli.placement import add_device, add_scheduler
+from energymodels.cli.running import add_device, add_scheduler
 from energymodels.io.data.draws import check_draws_format, columns_of, write_draws
 from energymodels.io.data.source import visible_groups
 from energymodels.numerics.checks import as_count

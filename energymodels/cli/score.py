@@ -2,9 +2,11 @@
 
 import argparse
 
+import numpy as np
+
 from energymodels.cli import inputs
 from energymodels.cli.output import report
-from energymodels.cli.placement import add_scheduler
+from energymodels.cli.running import add_method, add_scheduler
 from energymodels.inference import log_likelihood
 from energymodels.sampling.budget import BUDGET
 
@@ -16,15 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_model(parser)
     inputs.add_data(parser)
     add("--per-row", action="store_true", help="print a line for each row, and not their mean")
-    add("--method", choices=["auto", "exact", "mcmc"], default="auto")
     add("--tolerance", type=float, default=0.05, metavar="NATS", help="(default: %(default)g)")
-    add(
-        "--budget",
-        type=float,
-        default=BUDGET,
-        metavar="SECONDS",
-        help="of one core (default: %(default)g)",
-    )
+    add_method(parser, BUDGET)
     add_scheduler(parser)
 
 
@@ -44,6 +39,6 @@ def run(options: argparse.Namespace) -> None:
     facts = {"log_likelihood": score.value, "stderr": score.stderr, "unit": score.unit}
     facts |= {"kind": score.kind, "method": score.method, "rows": source.n_rows}
     if options.per_row:
-        report(options, facts, *(f"{value:.6g}" for value in score.value))
+        report(options, facts, *map("{:.6g}".format, np.ravel(score.value).tolist()))
     else:
         report(options, facts, f"Log-likelihood of {source.n_rows:,} rows: {score}")

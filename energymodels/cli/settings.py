@@ -14,7 +14,6 @@ from energymodels.io.data.form import Form
 from energymodels.io.data.labels import name_key
 from energymodels.io.data.matching import column_names, encode, finder
 from energymodels.io.data.numerals import Style, fits
-from energymodels.io.data.texts import Texts
 from energymodels.model.model import Model
 from energymodels.model.states import decoded
 from energymodels.numerics.arrays import Array
@@ -107,6 +106,8 @@ def given_of(options: argparse.Namespace, model: Model, form: Form) -> dict[str,
 
 def _numbers(option: str, cells: list[str], group: Group, trained: Style | None) -> Array:
     """Cells are read with the training column's decimal mark, if they are written as it was."""
+    from energymodels.io.data.texts import Texts
+
     style, text = trained or Style(), ",".join(cells)
     is_alike = fits(text, style.mark) and ("." not in text or style.thousands == ".")
     mark = style.mark if is_alike else "."

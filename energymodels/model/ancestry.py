@@ -21,6 +21,8 @@ def is_ancestral(target: Target) -> bool:
     is_free = np.isnan(target.known)
     sometimes, always = np.asarray(is_free.any(axis=0)), np.asarray(is_free.all(axis=0))
     for conditional in model.conditionals.values():
+        if always[conditional.own].all() or not sometimes.any():
+            continue
         places, parents = conditional.edges()
         children = conditional.own[places, 0]
         doubtful = sometimes[parents] & ~always[children]

@@ -115,18 +115,6 @@ class Conditional:
         pieces = zip(members, parts(self.products), parts(self.tables), strict=True)
         return [Conditional(self.group, self.own[units], *links) for units, *links in pieces]
 
-    def levels(self) -> list["Conditional"]:
-        """Sets of units in an order in which they can be drawn, each set at once."""
-        children, parents = self.edges()
-        inside = (parents >= self.own.min(initial=0)) & (parents <= self.own.max(initial=-1))
-        if not inside.any():
-            return [self]
-        earlier = (parents[inside] - self.own[0, 0]) // self.group.width
-        depths = np.zeros(len(self.own), np.intp)
-        for child, rows in enumerate(_members(children[inside], len(depths))):
-            depths[child] = depths[earlier[rows]].max(initial=-1) + 1
-        return self.split(depths)
-
     @property
     def _onto(self) -> Array:
         """The field, as (state, statistic), that a log-weight on each state amounts to."""

@@ -76,15 +76,6 @@ class Directed(Model):
         return self._recognition
 
     @property
-    def recognition_conditionals(self) -> dict[str, Conditional]:
-        """q's, lowest first, in `recognition.coefficients`."""
-        if self._recognition is None:
-            return {}
-        order = (*(name for name in self.order if name not in self.recognised), *self.recognised)
-        found = self._recognition.polynomial.derived(conditionals, order)
-        return {name: found[name] for name in self.recognised}
-
-    @property
     def stand_ins(self) -> Array:
         """The features that q reads in place of missing values: its own means of visible units."""
         means = np.zeros(self.layout.n_features)

@@ -1,6 +1,5 @@
 """Handing values back in the form that data came in: an array, a mapping or a data frame."""
 
-import difflib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ from scipy import sparse
 
 from energymodels.model.data import frame_columns
 from energymodels.model.model import Model
+from energymodels.model.states import misspellings
 from energymodels.numerics.arrays import Array, offsets
 from energymodels.units import Group
 
@@ -29,7 +29,12 @@ def padded(data: Any, model: Model) -> Any:
             for unit in range(group.size if group.labels or group.size == 1 else 0)
             if (group.name, unit) not in found
         ]
-        _refuse_misspellings(absent, set(data.columns) - set(found.values()))
+        # A misspelt column must not pass for one that was left out to be predicted.
+        for name, column in misspellings(absent, set(data.columns) - set(found.values())):
+            raise ValueError(
+                f"data has no column {name!r}, but has {column!r}; rename that column, or add an "
+                f"empty column {name!r} to have it filled in"
+            )
         return _with_columns(data, dict.fromkeys(absent, np.full(len(data), np.nan)))
     if not _is_mapping(data):
         return data
@@ -115,17 +120,6 @@ def _columns(frame: Any, groups: Sequence[Group]) -> dict[tuple[str, int], Any]:
     units = ((group.name, unit) for group in groups for unit in range(group.size))
     found = frame_columns("data", frame, list(groups))
     return found or dict(zip(units, frame.columns, strict=True))
-
-
-def _refuse_misspellings(absent: Sequence[Any], unused: set[Any]) -> None:
-    """A misspelt column must not pass for one that was left out to be predicted."""
-    spellings = {str(name).casefold(): name for name in unused}
-    for name in absent:
-        if close := difflib.get_close_matches(str(name).casefold(), spellings, 1, cutoff=0.85):
-            raise ValueError(
-                f"data has no column {name!r}, but has {spellings[close[0]]!r}; rename that "
-                f"column, or add an empty column {name!r} to have it filled in"
-            )
 
 
 def _with_columns(frame: Any, columns: Mapping[Any, Any]) -> Any:

@@ -2,9 +2,11 @@
 
 import contextlib
 import difflib
+import itertools
 import math
+import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,10 @@ from energymodels.numerics.arrays import Array, Shape
 from energymodels.numerics.checks import as_unmasked, by_label, listing, unknown_name
 from energymodels.units import Group
 
-__all__ = ["allows_all", "decoded", "find_labels", "read_state"]
+__all__ = ["allows_all", "decoded", "find_labels", "misspellings", "read_state"]
+
+# Pairs of names that are compared for misspellings.
+_MOST_COMPARED = 10**5
 
 
 def read_state(
@@ -99,19 +104,28 @@ def find_labels(groups: Mapping[str, Group]) -> dict[Any, tuple[Group, int]]:
     return {label: place for label, place in found.items() if label not in repeated}
 
 
+def misspellings(absent: Iterable[Any], unused: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
+    """Names that have no column, each with an unused column that may be meant for it."""
+
+    def key(name: Any) -> str:
+        return re.sub(r"[\s_]", "", str(name).casefold())
+
+    columns = {key(column): column for column in unused}
+    for name in itertools.islice(absent, _MOST_COMPARED // len(columns) + 1 if columns else 0):
+        for close in difflib.get_close_matches(key(name), columns, 1, cutoff=0.75):
+            yield name, columns[close]
+
+
 def _used_columns(columns: list[Any], groups: Mapping[str, Group]) -> list[Any]:
     """The columns that name units, and any that may be a misspelling and so must be refused."""
-    labels = find_labels(groups)
+    labels, present = find_labels(groups), set(columns)
     names = {*groups, *labels, *_find_places(columns, groups)}
     if names.isdisjoint(columns):
         return columns
     split = {labels[key][0].name for key in columns if key in labels}
-    absent = [str(name).casefold() for name in names.difference(columns, split)]
-
-    def is_near(column: Any) -> bool:
-        return bool(difflib.get_close_matches(str(column).strip().casefold(), absent, 1, 0.75))
-
-    return [column for column in columns if column in names or is_near(column)]
+    absent = (name for name in (*groups, *labels) if name not in present and name not in split)
+    near = {column for _, column in misspellings(absent, present - names)}
+    return [column for column in columns if column in names or column in near]
 
 
 def _parts(

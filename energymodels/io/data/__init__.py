@@ -22,7 +22,8 @@ def from_table(
     Text and numbers with few values are categorical, 0 and 1 binary, and other numbers Gaussian.
     Identifiers, dates, free text and constants are left out, as is whatever `ignore` names.
     `kinds` maps columns to other kinds of unit, such as "gaussian" or "input". `hidden` is the
-    number of hidden units. The `options` are those of `read_data`.
+    number of hidden bits; by default the hidden layer follows from the table.
+    The `options` are those of `read_data`.
 
     >>> table = {"id": [7, 8, 9], "mass": [3.1, 4.7, 4.2], "sex": ["f", "m", "m"]}
     >>> list(from_table(table, hidden=0).groups.values())

@@ -19,10 +19,10 @@ from energymodels.numerics.checks import as_unmasked
 if TYPE_CHECKING:
     from energymodels.io.data.texts import Texts
 
-__all__ = ["MANY", "CellError", "Column"]
+__all__ = ["CellError", "Column"]
 
-# If this many values in a row all differ, looking for repeats would not pay.
-MANY = 1000
+# Numbers are searched for repeats if the first of them have few values.
+_FIRST, _FEW = 1000, 256
 
 
 class CellError(Exception):
@@ -83,7 +83,7 @@ class Column:
         cells: Any
         if values.dtype.kind in "biuf":
             cells, codes = values, np.arange(len(values))
-            if len(np.unique(values[:MANY])) < MANY:
+            if len(np.unique(values[:_FIRST])) <= _FEW:
                 codes = (cells := np.unique(values)).searchsorted(values)
             floats = cells.astype(np.float64)
             return cls(name, cells, codes, floats, np.isnan(floats), Style(), is_written=False)

@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow
 import pyarrow.csv
 
+from energymodels.io.data.spelling import quoted
 from energymodels.io.data.texts import Texts
 from energymodels.numerics.arrays import Array
 
-__all__ = ["Body", "Delimited", "Record", "RowError", "needs_quotes", "quoted", "records"]
+__all__ = ["Body", "Delimited", "Record", "RowError", "records"]
 
 _QUOTED = '"(?:[^"]+|"")*+"'
 
@@ -120,12 +121,13 @@ class Delimited:
     def spliced(self, changes: Mapping[int, Mapping[int, str]], delimiter: str) -> bytes:
         """The text with new cells, by their row's line and their position, and no other change."""
         mark = re.escape(delimiter)
-        cell = re.compile(f"( *+(?:{_QUOTED}|[^{mark}]*)){mark}")
+        cell = re.compile(f"( *(?:{_QUOTED})?+[^{mark}]*){mark}")
         pieces, done = [], 0
         for start, texts in sorted(changes.items()):
             stop, row = start + 1, self._between(start, start + 1).decode()
             if has_quotes := '"' in row:
-                row = self._between(start, stop := self.record(start, delimiter).stop).decode()
+                stop = next(records(self.lines(start), delimiter, start, strict=False)).stop
+                row = self._between(start, stop).decode()
             bare = row.rstrip("\r\n")
             is_plain = not has_quotes and delimiter != " "
             cells = bare.split(delimiter) if is_plain else cell.findall(bare + delimiter)
@@ -156,15 +158,6 @@ def records(
     except csv.Error as error:
         hint = "check its quotes, and double any that are part of a cell"
         raise RowError(start, f"{error}; {hint}") from None
-
-
-def needs_quotes(text: str, delimiter: str) -> bool:
-    # A spreadsheet may split at a delimiter other than the file's.
-    return any(map(text.__contains__, f'{delimiter};\t"\r\n'))
-
-
-def quoted(text: str, delimiter: str, always: bool = False) -> str:
-    return '"' + text.replace('"', '""') + '"' if always or needs_quotes(text, delimiter) else text
 
 
 def _unpadded(data: bytes, start: int, delimiter: str) -> memoryview:

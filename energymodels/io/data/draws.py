@@ -7,13 +7,12 @@ import numpy as np
 
 from energymodels.io.contents import PathLike, Text, suffix_of
 from energymodels.io.data.arrays import write_npz
-from energymodels.io.data.delimited import needs_quotes, quoted
 from energymodels.io.data.form import Form
 from energymodels.io.data.formats import format_of
 from energymodels.io.data.labels import as_text, guarded
 from energymodels.io.data.matching import column_names
 from energymodels.io.data.numerals import Style
-from energymodels.io.data.spelling import spell
+from energymodels.io.data.spelling import needs_quotes, quoted, spell
 from energymodels.numerics.arrays import Array, slices
 from energymodels.units import Group
 
@@ -107,4 +106,4 @@ def _write_text(file: IO[bytes], columns: list[_Column], form: Form, suffix: str
                 safe = {text: quoted(text, delimiter) for text in set(texts)}
                 texts = [safe[text] for text in texts]
             cells.append(texts)
-        file.write("".join(delimiter.join(row) + "\n" for row in zip(*cells, strict=True)).encode())
+        file.write("\n".join([*map(delimiter.join, zip(*cells, strict=True)), ""]).encode())

@@ -13,7 +13,6 @@ from energymodels.io.contents import FormatError, PathLike, read_text
 from energymodels.io.data import outline
 from energymodels.io.data.column import CellError, Column
 from energymodels.io.data.delimited import Body, Delimited, Record, RowError
-from energymodels.io.data.footer import find_footer
 from energymodels.io.data.form import Form
 from energymodels.io.data.kinds import Choice
 from energymodels.io.data.labels import as_text, guarded, is_formula, tidied
@@ -21,6 +20,7 @@ from energymodels.io.data.matching import encode
 from energymodels.io.data.numerals import MARKS, Style, is_number, marks_of
 from energymodels.io.data.source import Options
 from energymodels.io.data.spelling import spell
+from energymodels.io.data.summaries import find_summaries
 from energymodels.io.data.table import Gaps, Table
 from energymodels.io.data.texts import Texts
 from energymodels.model.model import Model
@@ -159,9 +159,9 @@ class Sheet(Table):
         }
         body, odd = body.without(blank + others).with_rows(resized), odd.keys() - resized.keys()
         if width > 1:
-            backwards = np.sort(np.concatenate([body.starts, np.fromiter(odd, int)]))[::-1]
-            footer = find_footer((text.record(int(line), delimiter) for line in backwards), body)
-            body, odd, others = body.without(footer), odd.difference(footer), others + footer
+            lines = np.sort(np.concatenate([body.starts, np.fromiter(odd, int)]))
+            found = find_summaries(body, lines, lambda line: text.record(int(line), delimiter))
+            body, odd, others = body.without(found), odd.difference(found), others + found
         if odd:
             raise self._misfit(text.record(min(odd), delimiter), least)
         # Empty cells may be a spacer, or a row with no values.

@@ -1,7 +1,6 @@
 """Named columns, matched to a model's units."""
 
 import contextlib
-import difflib
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import IO, Any, NamedTuple
 
@@ -11,12 +10,12 @@ from energymodels.io.contents import FormatError
 from energymodels.io.data.column import CellError, Column
 from energymodels.io.data.form import Form
 from energymodels.io.data.kinds import Choice, choose, gather
-from energymodels.io.data.labels import as_text, name_key
+from energymodels.io.data.labels import as_text
 from energymodels.io.data.matching import column_names, encode, finder
 from energymodels.io.data.numerals import Style
 from energymodels.io.data.source import Kinds, Source, visible_groups
 from energymodels.model.model import Model
-from energymodels.model.states import decoded
+from energymodels.model.states import decoded, misspellings
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.checks import listing, unknown_name
 from energymodels.units import Group
@@ -167,16 +166,13 @@ class Table(Source):
     def _check_absent(
         self, model: Model, places: list[Place], absent: list[Place], may_lack: bool
     ) -> None:
-        if not absent:
-            return
         used = {place.position for place in places}
-        others = {name_key(c.name): c.name for i, c in enumerate(self.columns) if i not in used}
-        for place in absent[:100]:
-            if close := difflib.get_close_matches(name_key(place.name), others, 1, cutoff=0.8):
-                raise self.error(
-                    f"there is no column {place.name!r}; rename {others[close[0]]!r} if that is "
-                    "it, or else add an empty column"
-                )
+        others = (column.name for i, column in enumerate(self.columns) if i not in used)
+        for name, column in misspellings((place.name for place in absent), others):
+            raise self.error(
+                f"there is no column {name!r}; rename {column!r} if that is it, or else add an "
+                "empty column"
+            )
         needed = [place for place in absent if place.group.name not in model.encoded_evidence]
         if may_lack and len(absent) < len(places):
             needed = [place for place in needed if place.group.name in model.inputs]

@@ -7,10 +7,12 @@ import numpy as np
 import pyarrow
 from pyarrow import compute
 
-from energymodels.io.data.column import MANY
 from energymodels.numerics.arrays import Array
 
 __all__ = ["Texts"]
+
+# If this many cells in a row all differ, looking for repeats would not pay.
+_MANY = 1000
 
 
 class Texts(Sequence[str]):
@@ -40,7 +42,7 @@ class Texts(Sequence[str]):
 
     def coded(self) -> tuple["Texts", Array]:
         """The cells without their repeats, if they have many, and each row's place among those."""
-        if len(self) > MANY and len(self._cells[:MANY].unique()) == MANY:
+        if len(self) > _MANY and len(self._cells[:_MANY].unique()) == _MANY:
             return self, np.arange(len(self))
         coded = self._cells.dictionary_encode()
         return Texts(coded.dictionary), _as_numpy(coded.indices)

@@ -63,6 +63,9 @@ AS_SAVED = {
     "totals and a footnote": CLEAN + 'Total,"82,212",970,,\n\nSource: our own counts,,,,\n',
     "an average": CLEAN + "Average,3425.5,42.1,,\n",
     "several summaries": CLEAN + "Mean:,3426,42,,\nMAX,3851,53.5,,\nTotal (n=24),82212,967.5,,\n",
+    "subtotals": "".join(
+        [*LINES[:3], "A Total,6259,66,,\n", *LINES[3:], "B Total,75953,901.5,,\nTotal,82212,,,\n"]
+    ),
     "a mean in any language": CLEAN + "Keskiarvo,3425.5,42.06522,,\n",
     "sums with no label": CLEAN + ",82212,967.5,,\n",
     "some trailing delimiters": CLEAN.replace("yes\n", "yes,,\n"),
@@ -177,7 +180,7 @@ def test_a_doubtful_file_is_refused_with_its_cause(content, message, tmp_path):
     "last", ["Max,3,7", "Mean Girls,4,8", "Total Recall,5,5", "Average,4,6", "Zoe,4,6", ",4,6"]
 )
 def test_a_last_row_that_only_sounds_like_a_summary_is_data(last, tmp_path):
-    rows = "label,x,y\nPoor,1,2\naverage,7,9\nGood,2,4\nPoor,6,9\nGood,4,6\n"
+    rows = "label,x,y\nPoor,1,2\nFair,7,9\nGood,2,4\nPoor,6,9\naverage,4,6\n"
     assert open_data(saved(tmp_path, rows + last), Options()).n_rows == 6
 
 
@@ -224,6 +227,13 @@ def test_gzip_is_unpacked_within_the_limit(tmp_path):
         em.read_data(saved(tmp_path, packed[:-9], "a.csv.gz"), MODEL)
     with pytest.raises(em.FormatError, match="limit of 600 bytes"):
         contents.read_bytes(saved(tmp_path, packed, "a.csv.gz"), most_bytes=600)
+
+
+def test_rows_far_below_the_header_are_read_and_filled_alike(tmp_path):
+    top, model = "name, x\n" + "a, 1.5\n" * 300, em.Model(em.Gaussian("x"))
+    rest = '"b,\nc", \n\n# note\n"d, e", \ng, 2.5,\n'
+    content, _ = filled(saved(tmp_path, top + rest), model, 7)
+    assert content.decode() == top + rest.replace(", \n", ", 7.0\n")
 
 
 def test_a_column_with_many_distinct_cells(tmp_path):

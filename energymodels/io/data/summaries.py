@@ -1,0 +1,165 @@
+"""Rows of delimited text that speak of the data: totals, averages and footnotes."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from energymodels.io.data.delimited import Body, Record, RowError
+from energymodels.io.data.labels import folded, is_gap, tidied
+from energymodels.io.data.numerals import decimals_of, is_number, marks_of, number_in, read_numbers
+from energymodels.numerics.arrays import Array
+
+__all__ = ["find_summaries"]
+
+_STATISTICS: dict[str, Callable[[Array], Any]] = {
+    r"(?:grand |sub-?)?totals?|sums?|summe|gesamt|totale|totaal|suma|итого|合[計计]|总计": np.sum,
+    r"averages?|avg|means?|mittelwert|durchschnitt|moyenne|promedio|среднее|平均值?": np.mean,
+    r"median": np.median,
+    r"st(?:andard|d)?[ .]*dev(?:iation)?|std": lambda x: np.std(x, ddof=len(x) > 1),
+    r"min(?:imum)?": np.min,
+    r"max(?:imum)?": np.max,
+    r"count": len,
+}
+_NAMES = re.compile(rf"\b(?:({')|('.join(_STATISTICS)}))\b")
+# Wide tables are judged by their first columns.
+_MOST_COLUMNS = 50
+_MOST_AT_END = 50
+
+
+class _Label(NamedTuple):
+    position: int
+    statistic: Callable[[Array], Any]
+    # Whether the label says no more than the statistic's name.
+    is_bare: bool
+
+
+def find_summaries(body: Body, lines: Array, row_at: Callable[[int], Record]) -> list[int]:
+    """The lines that start such rows: any at the end, and the subtotals that lead there."""
+    tail, end = list[Record](), None
+    for row in map(row_at, lines[::-1][:_MOST_AT_END]):
+        if not (_is_note(row.cells) or _label(row.cells) or (not tail and _has_no_text(row))):
+            end = row.stop
+            break
+        tail.insert(0, row)
+    labels = (_label(row.cells) for row in tail if len(row.cells) == len(body.columns))
+    label = next(filter(None, labels), None)
+    subtotals = _subtotals(body, label.position, tail[0].start, row_at) if label else []
+    body, footer = body.without(subtotals), list[int]()
+    for row in tail:
+        if _is_note(row.cells):
+            # With empty cells after it, a note looks like a row whose other values are missing.
+            is_footer = len(row.cells) == 1 or bool(footer) or end not in (None, row.start)
+        else:
+            start, stop = body.starts.searchsorted(
+                [max(subtotals, default=0), [*footer, row.start][0]]
+            )
+            is_footer = _is_summary(row, body, np.arange(start, stop), np.arange(stop))
+        footer, end = [*footer, row.start] if is_footer else [], row.stop
+    return subtotals + footer
+
+
+def _subtotals(body: Body, position: int, stop: int, row_at: Callable[[int], Record]) -> list[int]:
+    """The labelled rows before a line, if every one sums up the run of rows above it."""
+    cells, codes = body.columns[position].coded()
+    is_labelled = np.array([_label([cell]) is not None for cell in cells], bool)[codes]
+    found, run, start = np.flatnonzero(is_labelled & (body.starts < stop)), np.arange(0), 0
+    for index in found:
+        run, start = np.arange(start, index) if index > start else run, index + 1
+        row = row_at(body.starts[index])
+        if not ((label := _label(row.cells)) and _sums_up(row, label, body, run)):
+            return []
+    lines: list[int] = body.starts[found].tolist()
+    return lines
+
+
+def _is_note(cells: Sequence[str]) -> bool:
+    # One word alone may be all that is left of a truncated row.
+    is_sentence = len(cells[0].split()) > 1 and not is_number(cells[0])
+    return is_sentence and not any(map(str.strip, cells[1:]))
+
+
+def _words(cells: Sequence[str]) -> list[int]:
+    return [
+        i for i, cell in enumerate(cells[:_MOST_COLUMNS]) if not (is_gap(cell) or is_number(cell))
+    ]
+
+
+def _has_no_text(row: Record) -> bool:
+    """Whether a row has just a label and numbers, or numbers after an empty first cell."""
+    return len(_words(row.cells)) == 1 or not (_words(row.cells) or row.cells[0].strip())
+
+
+def _label(cells: Sequence[str]) -> _Label | None:
+    """A row's only words, if they name a statistic."""
+    if len(words := _words(cells)) == 1:
+        text = folded(tidied(cells[words[0]])).strip(":*= ")
+        if found := _NAMES.search(text):
+            statistic = list(_STATISTICS.values())[found.groups().index(found[0])]
+            return _Label(words[0], statistic, found[0] == text)
+    return None
+
+
+def _is_summary(row: Record, body: Body, last_run: Array, above: Array) -> bool:
+    """A label alone proves little, since "Average" may be a rating and "Max" a name."""
+    label = _label(row.cells)
+    if len(row.cells) != len(body.columns):
+        return label is not None
+    if label is None:
+        verdicts = (_stands_out(*pair) for pair in _numbers(row, body, above))
+        return next(verdicts, False) and all(verdicts)
+    text, others = row.cells[label.position], np.flatnonzero(body.starts != row.start)
+    if folded(tidied(text)) in map(
+        folded, map(str.strip, body.columns[label.position].take(others))
+    ):
+        return False
+    if any(_sums_up(row, label, body, rows) for rows in (above, last_run)):
+        return True
+    if label.is_bare and label.statistic in (np.mean, np.median) and any(map(is_number, row.cells)):
+        raise RowError(
+            row.start,
+            f"the row is labelled {text.strip()!r}, but its numbers are not those of the rows "
+            "above; remove it if it sums them up, or move it up if it is data",
+        )
+    return label.is_bare and label.statistic is np.sum
+
+
+def _sums_up(row: Record, label: _Label, body: Body, rows: Array) -> bool:
+    """Whether most of a row's numbers are the statistic of these rows."""
+    pairs = _numbers(row, body, rows)
+    agrees = [_agrees(x, label.statistic(above), 0.01 * above.std()) for x, above in pairs]
+    return 2 * sum(agrees) > len(agrees)
+
+
+def _numbers(row: Record, body: Body, rows: Array) -> Iterator[tuple[float, Array]]:
+    """Each of a row's numbers, with those of these rows."""
+    for cell, column in zip(row.cells[:_MOST_COLUMNS], body.columns, strict=False):
+        if is_number(cell):
+            cells, codes = column.take(rows).coded()
+            mark = (marks_of(cells)[0] or ".")[0]
+            above, x = read_numbers(cells, mark).values[codes], number_in(cell, mark)
+            if len(above := above[~np.isnan(above)]):
+                # Above whole numbers, 82,212 may be their sum and 3,5 their mean.
+                readings = np.array([x, number_in(cell, ",")])
+                errors = np.abs(readings[:, None] - [above.sum(), above.mean()]).min(axis=1)
+                yield float(readings[np.argsort(errors)[0]]), above
+
+
+def _stands_out(x: float, above: Array) -> bool:
+    """Whether a number is the others' sum or mean, and could not be so by chance."""
+    if len(above) < 5:
+        return False
+    if _agrees(x, above.sum()):
+        return not above.min() <= x <= above.max()
+    return _agrees(x, above.mean()) and (x not in above and _places(x) > min(_places(above), 3))
+
+
+def _places(numbers: Array | float) -> int:
+    decimals = decimals_of(np.atleast_1d(numbers))
+    return 10 if decimals is None else decimals
+
+
+def _agrees(x: float, statistic: float, slack: float = 0.0) -> bool:
+    """To the digits that x is written with."""
+    return bool(abs(x - statistic) <= 0.51 * 10.0 ** -_places(x) + 1e-12 * abs(x) + slack)
