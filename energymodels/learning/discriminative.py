@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from energymodels.engine._contrast_kernels import clear_positions, draw_labels, weigh_labels
 from energymodels.engine.backend import FreePhase
 from energymodels.engine.batch import Batch
 from energymodels.engine.chains import Chains
 from energymodels.engine.plan import plan_for
-from energymodels.engine.tape import issued
-from energymodels.exact.odds import MOST_LOG_ODDS, Odds
+from energymodels.engine.tape import issue
 from energymodels.inference.features import has_independent_hidden_units
 from energymodels.learning.contrast import Contrast, ContrastRule
 from energymodels.learning.problem import Problem
@@ -23,7 +23,8 @@ from energymodels.model.pairwise import is_pairwise
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.checks import as_count, as_number, unknown_name
-from energymodels.units import Group
+from energymodels.numerics.vectors import WIDTH
+from energymodels.units import Binary, Group, Spin
 
 __all__ = ["Discriminative"]
 
@@ -111,63 +112,53 @@ class _ExactLabels(Contrast):
 
     def __init__(self, *arguments: Any, label: Group) -> None:
         super().__init__(*arguments)
-        self._label, self._own = label, self.positions[label][0]
+        self._label, own = label, self.positions[label][0]
         self._states = label.statistics(np.asarray(label.levels))
+        # The label's positions, above the statistics of each of its states.
+        self._own = np.vstack([own, self._states])
         self._hidden = {group: at for group, at in self.positions.items() if group.hidden}
-        self._cleared = np.concatenate([self._own, *(at.ravel() for at in self._hidden.values())])
+        self._cleared = np.concatenate([own, *(at.ravel() for at in self._hidden.values())])
         self._look = self.chains.actions(
             None, "field", reports=lambda stage: stage.group.hidden or stage.group is label
         )
-        # Rows with each state of the label, and with none, show its pull on the hidden units.
-        self._probe = Chains(
-            self.plan, self.plan.weights(self.model), len(self._states) + 1, self.rng, lanes=1
-        )
-        self._probe.weights = self.chains.weights
-        self._probe.tiles.state[1:, self._own] = self._states
-        self._noise = np.zeros((len(self.batch.matrix), len(self._states)))
-        self._draw_noise()
+        self._lowers = np.ones(self.plan.n_positions, np.float32)
+        for group in [group for group in self._hidden if type(group) in (Binary, Spin)]:
+            self._lowers[self._hidden.pop(group)] = group.setting
 
-    @issued
     def run(self, part: int, tiles: slice) -> None:
-        if (
-            self._label.name not in self.settings.given
-        ):  # With inputs, the generative part has a chain for each row.
+        # With inputs, the generative part has a chain for each row too.
+        if self._label.name not in self.settings.given:
             return super().run(part, tiles)
-        rows, states = self.batch.rows(tiles), self.data.states(tiles)
-        matrix = self.batch.matrix[rows]
-        matrix[...] = states
-        matrix[:, self._cleared] = 0
-        self.batch.enter(tiles)
-        self.batch.run(part, tiles, self._look, 1)
-        drawn = (self._log_weights(part, matrix) + self._noise[rows]).argmax(axis=1)
-        # A row with no label keeps the one that the clamped phase drew, and so teaches nothing.
-        known = np.flatnonzero(~np.isnan(self.intake.batch.values[self._label.name][rows, 0]))
-        matrix[...] = states
-        matrix[known[:, None], self._own] = self._states[drawn[known]]
-        self.batch.enter(tiles)
-        return self.batch.run(part, tiles, self._actions, 1)
+        batch, own = self.batch, self.chains.tiles
+        state, fields = own.state[tiles], batch.matrix[batch.rows(tiles)]
+        batch.copy(tiles, self.data)
+        issue(clear_positions, state, self.chains.lanes, self._cleared)
+        batch.run(part, tiles, self._look, 1)
+        probes, totals = self._probes(part), np.zeros((len(fields), len(self._states)))
+        summed, room = np.flatnonzero(self._lowers < 1), np.zeros(WIDTH, np.float32)
+        span = (int(summed[0]) // WIDTH * WIDTH, int(summed[-1]) + 1) if len(summed) else (0, 0)
+        issue(weigh_labels, totals, fields, probes, self._own, self._lowers, *span, room)
+        if self._hidden:
+            issue(self._sum_other_kinds, totals, fields, probes)
+        batch.copy(tiles, self.data)
+        clamps = self.data.chains.tiles.clamps[tiles]
+        issue(draw_labels, state, clamps, own.streams[tiles], totals, self._own, room)
+        return batch.run(part, tiles, self._actions, 1)
 
-    @issued
-    def remember(self) -> None:
-        super().remember()
-        self._draw_noise()
+    def _probes(self, part: int) -> Array:
+        """The fields in a row with no label, and in one with each of its states."""
+        count, rng = len(self._own), np.random.default_rng(0)
+        chains = Chains(self.plan, self.plan.weights(self.model), count, rng, lanes=1)
+        chains.weights, chains.tiles.state[...] = self.chains.weights, 0
+        chains.tiles.state[1:, self.positions[self._label][0]] = self._states
+        probe = Batch(chains)
+        probe.run(part, slice(0, count), chains.resolved(self._look.roles), 1)
+        return probe.matrix
 
-    def arrays(self) -> dict[str, Array]:
-        return super().arrays() | {"noise": self._noise}
-
-    def _draw_noise(self) -> None:
-        self._noise[...] = self.rng.gumbel(size=self._noise.shape)
-
-    def _log_weights(self, part: int, fields: Array) -> Array:
-        probe = Batch(self._probe)
-        probe.run(part, slice(0, self._probe.n_tiles), self._look, 1)
-        pulls = probe.matrix[1:].astype(np.float64) - probe.matrix[0]
-        total = fields[:, self._own] @ self._states.T
+    def _sum_other_kinds(self, totals: Array, fields: Array, probes: Array) -> None:
         for group, positions in self._hidden.items():
-            field, pull = fields[:, positions].astype(np.float64), pulls[:, positions]
-            reach = 2 * (np.abs(field).max(initial=0) + np.abs(pull).max(initial=0))
-            if group.n_states == 2 and group.width == 1 and reach < MOST_LOG_ODDS / 2:
-                total += Odds(pull[..., 0], group.setting, reach).log_normalisers(field[..., 0])
-            else:
-                total += np.transpose([group.log_normaliser(field + p).sum(axis=1) for p in pull])
-        return np.asarray(total)
+            field, pulls = (
+                fields[:, positions].astype(np.float64),
+                (probes[1:] - probes[0])[:, positions],
+            )
+            totals += np.transpose([group.log_normaliser(field + p).sum(axis=1) for p in pulls])

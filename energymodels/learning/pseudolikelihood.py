@@ -8,10 +8,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from energymodels.engine._contrast_kernels import MOST_LOG_FLOW, part_rows, take_flows
+from energymodels.engine._matrix_kernels import transpose_tiles
 from energymodels.engine.backend import FreePhase
 from energymodels.engine.chains import Actions
 from energymodels.engine.plan import plan_for
-from energymodels.engine.tape import issued
+from energymodels.engine.tape import issue, issued
 from energymodels.learning.contrast import Contrast, ContrastRule
 from energymodels.learning.monitor import conditional_log_likelihoods
 from energymodels.learning.optimizers import Adam
@@ -21,13 +23,12 @@ from energymodels.model.model import Model
 from energymodels.model.pairwise import is_pairwise
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.checks import listing
+from energymodels.units import Binary, Group, Spin
 
 __all__ = ["MPF", "Pseudolikelihood"]
 
 # How many colours of the graph are redrawn in an update, where means will not do.
 _COLOURS_AT_ONCE = 4
-# The flow to a neighbour stops growing at e to this power, so that it cannot overflow.
-_MOST_LOG_FLOW = 10.0
 
 
 class _NeighbourRule(ContrastRule):
@@ -130,35 +131,40 @@ class _Means(Contrast):
         self._look = self.chains.actions(None, self.report)
         self._halves = self.is_modelled / np.float32(2)
 
-    @issued
     def run(self, part: int, tiles: slice) -> None:
         self.batch.copy(tiles, self.data)
         self.batch.run(part, tiles, self._look, 1)
         rows = self.batch.rows(tiles)
-        # Lanes past the last row are never loaded afresh, and must keep proper states.
-        rows = slice(rows.start, min(rows.stop, self.chains.n_chains))
-        x = self.data.states(tiles)[: rows.stop - rows.start]
-        half = self.slopes(x, self.batch.matrix[rows]) * self._halves
-        np.add(x, half, out=self.data.matrix[rows])
-        np.subtract(x, half, out=self.batch.matrix[rows])
+        x, reports = self.data.matrix[rows], self.batch.matrix[rows]
+        # The data's own rows may hold means in place of the draws of missing values.
+        issue(transpose_tiles, x, self.chains.tiles.state[tiles], x.shape[1], self.chains.lanes)
+        self.as_means(x, reports)
+        issue(part_rows, x, reports, self._halves)
 
-    def slopes(self, x: Array, reports: Array) -> Array:
-        return np.asarray(x - reports)
+    def as_means(self, x: Array, reports: Array) -> None:
+        """Issue what turns the reports into x less the slopes."""
 
 
 class _Flows(_Means):
     report = "field"
 
-    def slopes(self, x: Array, reports: Array) -> Array:
-        slopes = np.zeros_like(x)
+    def as_means(self, x: Array, reports: Array) -> None:
+        sums = np.full(x.shape[1], np.nan, np.float32)
         for group, positions in self.positions.items():
-            states = group.statistics(np.asarray(group.levels, np.float32)).astype(np.float32)
-            own, field = x[:, positions], reports[:, positions]
-            gaps = field @ states.T - (field * own).sum(axis=2, keepdims=True)
-            flows = np.exp(np.minimum(gaps / 2, _MOST_LOG_FLOW)) / 2
-            flows *= (own[:, :, None] != states).any(axis=3)
-            slopes[:, positions] = flows.sum(axis=2, keepdims=True) * own - flows @ states
-        return slopes
+            if type(group) in (Binary, Spin):
+                sums[positions] = 1 + group.setting
+            else:
+                issue(_flows_of_many_states, group, positions, x, reports)
+        issue(take_flows, x, reports, sums)
+
+
+def _flows_of_many_states(group: Group, positions: Array, x: Array, reports: Array) -> None:
+    states = group.statistics(np.asarray(group.levels, np.float32)).astype(np.float32)
+    own, field = x[:, positions], reports[:, positions]
+    gaps = field @ states.T - np.einsum("rus,rus->ru", field, own)[..., None]
+    # A unit's flow to its own state has no slope.
+    flows = np.exp(np.minimum(gaps / 2, MOST_LOG_FLOW)) / 2
+    reports[:, positions] = own - flows.sum(axis=2, keepdims=True) * own + flows @ states
 
 
 class _Redrawn(Contrast):
