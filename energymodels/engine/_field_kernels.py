@@ -6,12 +6,13 @@ chains side by side; if it is a number, one chain. `at` is where the tile starts
 
 from typing import NamedTuple
 
+from energymodels.engine._band_kernels import Bands
 from energymodels.engine._call_kernels import Wiring
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.jit import inline
-from energymodels.numerics.vectors import Vector, fma, item, load_like, store
+from energymodels.numerics.vectors import WIDTH, Vector, fma, item, load, load_like, store
 
-__all__ = ["Graph", "Weights", "add_products"]
+__all__ = ["Graph", "Weights", "add_bands", "add_edges", "add_products"]
 
 
 class Graph(NamedTuple):
@@ -44,11 +45,11 @@ class Weights(NamedTuple):
 
 
 @inline
-def add_products(
+def add_edges(
     field: Array, to: int, graph: Graph, weights: Weights, state: Array, at: int,
     first: int, count: int, lanes: int, like: Vector,
 ) -> None:  # fmt: skip
-    """Add the pairs and longer products at `count` positions from `first`, at `field[to:]`."""
+    """Add the pairs at `count` positions from `first`, at `field[to:]`."""
     starts = graph.edge_starts
     if item(starts, first) < item(starts, first + count):
         for i in range(count):
@@ -58,6 +59,25 @@ def add_products(
                 total = fma(item(weights.edges, edge), source, total)
             store(field, to + i * lanes, total)
 
+
+@inline
+def add_bands(field: Array, to: int, bands: Bands, state: Array, at: int, first: int) -> bool:
+    """The same for a single chain's vector of units, if that has bands."""
+    begin, end = item(bands.starts, first), item(bands.starts, first + 1)
+    total = load(field, to)
+    for band in range(begin, end):
+        source = load(state, at + item(bands.sources, band))
+        total = fma(load(bands.weights, band * WIDTH), source, total)
+    store(field, to, total)
+    return bool(begin < end)
+
+
+@inline
+def add_products(
+    field: Array, to: int, graph: Graph, weights: Weights, state: Array, at: int,
+    first: int, count: int, lanes: int, like: Vector,
+) -> None:  # fmt: skip
+    """Like `add_edges`, for products of three or more features."""
     starts, bounds = graph.product_starts, graph.member_starts
     if item(starts, first) < item(starts, first + count):
         for i in range(count):

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from energymodels.engine._band_kernels import Bands
 from energymodels.engine._call_kernels import Bench
-from energymodels.engine._field_kernels import Graph, Weights, add_products
+from energymodels.engine._field_kernels import Graph, Weights, add_bands, add_edges, add_products
 from energymodels.engine._lookup_kernels import Piece, add_lookups, note_states, value_of
 from energymodels.engine._matrix_kernels import add_dense_product, add_product, clear, transpose
 from energymodels.numerics.arrays import Array
@@ -96,6 +97,7 @@ class Scratch(NamedTuple):
     value: Array
     square: Array
     states: Array  # see `Piece`
+    bands: Bands  # shared, and never written
     bench: Bench
 
 
@@ -254,7 +256,8 @@ def update_piece(
     lone, side_by_side = np.float32(0), splat(0.0)
     is_serial, is_finite = graph.stages[stage, 5] >= 0, graph.stages[stage, 4] > 0
 
-    size = count * lanes
+    size, bands = count * lanes, scratch.bands
+    has_bands = len(bands.starts) > 0
     has_lookups = item(graph.lookup_starts, first) < item(graph.lookup_starts, first + count)
     has_bans = has_lookups or (is_serial and is_finite)
     for slot in range(width):
@@ -267,8 +270,14 @@ def update_piece(
         if has_bans:
             clear(bans, to, size)
         if lanes == 1:
+            step = WIDTH if has_bands else count
+            for i in range(0, count, step):
+                if not (has_bands and add_bands(field, to + i, bands, state, at, position + i)):
+                    n = min(step, count - i)
+                    add_edges(field, to + i, graph, weights, state, at, position + i, n, 1, lone)
             add_products(field, to, graph, weights, state, at, position, count, 1, lone)
         else:
+            add_edges(field, to, graph, weights, state, at, position, count, WIDTH, side_by_side)
             add_products(field, to, graph, weights, state, at, position, count, WIDTH, side_by_side)
     piece = Piece(state, at, lanes, stage, first, count, scratch.states)
     if has_lookups:

@@ -18,6 +18,7 @@ from energymodels.engine._sweep_kernels import (
     run_sweeps,
 )
 from energymodels.engine.actions import Actions, Roles, roles_at, table_for
+from energymodels.engine.bands import NO_BANDS
 from energymodels.engine.flips import Flips
 from energymodels.engine.ordering import LINE, Stage
 from energymodels.engine.placement import placement
@@ -106,8 +107,10 @@ class Chains:
     ) -> None:
         """`long` promises runs of many sweeps on weights that stay as they are."""
         self.plan, self.n_chains, self.weights = plan, n_chains, plan.views(weights)
-        self.lanes = lanes or plan.lanes_for(n_chains, long and plan.flips)
+        self.lanes = lanes or plan.lanes_for(n_chains, long)
         self._flips = Flips(plan, self.weights) if long and plan.flips and self.lanes == 1 else None
+        banding = long and self.lanes == 1 and not self._flips and plan.banding
+        self._bands = banding.bind(self.weights.edges) if banding else NO_BANDS
         self.n_tiles = -(-n_chains // self.lanes)
         self.tiles = Tiles(
             lanes=self.lanes,
@@ -119,7 +122,8 @@ class Chains:
             scores=np.zeros((0, 3, WIDTH)),
         )
         # Processor cycles for a sweep of all the chains.
-        self.cycles = (plan.flip_cycles if self._flips else plan.cycles(self.lanes)) * self.n_tiles
+        per_tile = plan.cycles_alone(long) if self.lanes == 1 else plan.cycles(WIDTH)
+        self.cycles = per_tile * self.n_tiles
         if self._flips:
             self.tiles.state[:, plan.position] = 1  # A flip needs a value to flip from.
         self.frozen = np.zeros(len(plan.stages), bool)
@@ -228,7 +232,7 @@ class Chains:
     @property
     def n_shared_bytes(self) -> int:
         """Roughly how much goes with each part that is sent."""
-        arrays = [*self.weights, *self.plan.graph[:-1], *self.plan.graph.wiring]
+        arrays = [*self.weights, *self.plan.graph[:-1], *self.plan.graph.wiring, *self._bands]
         return sum(array.nbytes for array in arrays) + (
             self._flips.matrix.nbytes if self._flips else 0
         )
@@ -323,6 +327,7 @@ class Chains:
                 *pieces,
                 aligned_zeros(4 * WIDTH * WIDTH),
                 aligned_zeros(plan.n_positions * self.lanes if len(plan.graph.lookups) else 0),
+                self._bands,
                 plan.calls.new_bench(self.lanes),
             ]
         )

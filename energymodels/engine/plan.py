@@ -8,6 +8,7 @@ import numpy as np
 
 from energymodels.engine._field_kernels import Graph, Weights
 from energymodels.engine._flip_kernels import FLIP_PANEL
+from energymodels.engine.bands import Banding, find_bands
 from energymodels.engine.blocks import find_blocks
 from energymodels.engine.lookups import find_lookups
 from energymodels.engine.ordering import LINE, Ordering
@@ -227,13 +228,24 @@ class Plan:
     def flip_cycles(self) -> float:
         return flip_cycles(self.n_used)
 
-    def lanes_for(self, n_chains: int, flips: bool) -> int:
+    @functools.cached_property
+    def banding(self) -> Banding | None:
+        return find_bands(self.graph, self.joins_last)
+
+    def cycles_alone(self, long: bool) -> float:
+        """`cycles(1)`, with the flips or bands that a `long` run can afford to prepare."""
+        if long and self.flips:
+            return self.flip_cycles
+        return self.cycles(1) - (self.banding.saving if long and self.banding else 0)
+
+    def lanes_for(self, n_chains: int, long: bool) -> int:
         if self.tuning.lanes:
             return self.tuning.lanes
-        alone = self.flip_cycles if flips else self.cycles(1)
         # The time on two threads, whatever the machine has, since a lone tile can use only one.
-        n_tiles = -(-n_chains // WIDTH)
-        return WIDTH if self.cycles(WIDTH) * -(-n_tiles // 2) < alone * -(-n_chains // 2) else 1
+        side_by_side = self.cycles(WIDTH) * -(-n_chains // (2 * WIDTH))
+        # Full tiles are never much slower than bands, which need not then be found.
+        alone = self.cycles_alone(long and (self.flips or n_chains < 2 * WIDTH))
+        return WIDTH if side_by_side < alone * -(-n_chains // 2) else 1
 
     def full_matrix(self, weights: Weights) -> Array:
         """All the pairwise weights as one symmetric matrix of (position, position)."""

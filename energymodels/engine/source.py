@@ -4,6 +4,7 @@ The functions are plain Python in the language of `energymodels.numerics.vectors
 its own meaning to `WIDTH`, `PIECE`, the primitives that make vectors, and the calls by address.
 """
 
+from energymodels.engine._band_kernels import Bands
 from energymodels.engine._call_kernels import Bench, Wiring, refresh_sums
 from energymodels.engine._field_kernels import Graph, Weights
 from energymodels.engine._ladder_kernels import Rungs, place_on_path, swap_rungs
@@ -22,6 +23,7 @@ from energymodels.units._unit_kernels import call_unit_kernel
 
 __all__ = [
     "REPORT_FIELD",
+    "Bands",
     "Bench",
     "Graph",
     "Moments",

@@ -125,7 +125,7 @@ class Ladders(Walk):
     def _build(self, progress: Array, lengths: Array, n_rungs: int, states: Array) -> None:
         """New ladders, whose replicas take the states (ladder, rung, feature) just above them."""
         n_ladders, plan, known = len(states), self.chains.plan, self._target.known
-        lanes = plan.lanes_for(2 * n_rungs, flips=False)  # Threads share out whole ladders.
+        lanes = plan.lanes_for(2 * n_rungs, long=False)  # Threads share out whole ladders.
         n_rungs = round_up(n_rungs, lanes)
         self._progress = evenly(progress, lengths, n_rungs)
         above = np.minimum(np.searchsorted(progress, self._progress), states.shape[1] - 1)

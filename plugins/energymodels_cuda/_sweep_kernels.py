@@ -12,6 +12,7 @@ import numpy as np
 from numba import cuda
 
 from energymodels.engine.source import (
+    Bands,
     Bench,
     Graph,
     Rungs,
@@ -80,10 +81,11 @@ def stage_kernel(shape: Shape) -> Callable[..., None]:
         for word in range(4):
             stream[0, word] = tiles.streams[word, thread]
         own, fields = _own_tiles(tiles, stream, chain, thread), dense[:, chain]
+        no_bands = Bands(graph.edge_starts[:0], graph.edge_starts[:0], weights.edges)
         scratch = Scratch(
             fields, row, cuda.local.array(size, np.float32), cuda.local.array(size, np.float32),
             cuda.local.array(size, np.float32), cuda.local.array(size, np.float32),
-            cuda.local.array(2, np.float32), fields, _own_bench(bench, chain, thread),
+            cuda.local.array(2, np.float32), fields, no_bands, _own_bench(bench, chain, thread),
         )  # fmt: skip
         # The graph as this thread sees it has one stage: the one that it is working on.
         seen = Graph(graph.stage_starts, row, constants, *graph[3:])

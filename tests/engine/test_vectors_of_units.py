@@ -48,6 +48,16 @@ def scalars(rng):
     return em.Model(*(em.Product(a, b, weight=w) for a, b, w in pairs))
 
 
+def lattice(rng):
+    s, c = em.Spin("s", (9, 45)), em.Categorical("c", (7, 40), states=3)
+    sides = [(s[:-1], s[1:]), (s[:, :-1], s[:, 1:]), (s[0, :5], s[5, 20:25])]
+    return em.Model(
+        *(em.Product(a, b, weight=rng.normal(size=a.shape)) for a, b in sides),
+        em.Table(c[:-1], c[1:], energy=rng.normal(size=(6, 40, 3, 3))),
+        em.Table(c, s[:7, :40], energy=rng.normal(size=(3, 2))),
+    )
+
+
 def protein(rng, n_states):
     x, weight = em.Categorical("x", 6, states=n_states), rng.normal(size=(6, 6, n_states, n_states))
     return em.Model(em.Coupling(x, x, weight + weight.transpose(1, 0, 3, 2)))
@@ -56,6 +66,7 @@ def protein(rng, n_states):
 MODELS = {
     **{f"tables-{q}": lambda rng, q=q: tables(rng, q) for q in (3, 21, 33)},
     **{f"protein-{q}": lambda rng, q=q: protein(rng, q) for q in (21, 40)},
+    "lattice": lattice,
     "sums": sums,
     "scalars": scalars,
 }
@@ -66,8 +77,9 @@ MODELS = {
 def test_conditional_means_are_those_that_the_energy_implies(name, lanes):
     rng = np.random.default_rng(0)
     model = MODELS[name](rng)
-    plan, layout = plan_for(model), model.layout
-    chains = Chains(plan, plan.weights(model), 2, rng, lanes=lanes)
+    plan, layout = plan_for(model, em.Tuning(flips=False)), model.layout
+    chains = Chains(plan, plan.weights(model), 2, rng, long=True, lanes=lanes)
+    assert plan.banding or name != "lattice"
     values = {g.name: rng.choice(g.levels, (2, g.size)) for g in layout.groups}
     chains.write(layout.to_features(values, 2))
     # The last stage reports after the others have moved, from whatever they have cached.
