@@ -51,7 +51,7 @@ def write_uai(model: Model, path: PathLike, *, kind: str = "MARKOV") -> None:
     lines = [kind, str(len(units)), _line(model.layout.n_states[units]), str(len(tables))]
     numbers = variable.tolist()
     lines += (_line([len(scope), *map(numbers.__getitem__, scope)]) for scope, _ in tables)
-    weights = iter(_weights(np.concatenate([table.ravel() for _, table in tables] or [[]])))
+    weights = iter(_weights(np.concatenate([[], *(table.ravel() for _, table in tables)])))
     lines += (f"\n{t.size}\n{' '.join(itertools.islice(weights, t.size))}" for _, t in tables)
     _write(path, lines)
 

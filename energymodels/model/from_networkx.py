@@ -85,9 +85,9 @@ def _between_groups(
         ends = np.where(first > second, ends[::-1], ends)
     turned = np.greater(*layout.group_of[ends])
     ends = np.where(turned, ends[::-1], ends)
-    pairs = np.ravel_multi_index(layout.group_of[ends], (len(groups),) * 2)
+    pairs = np.array([len(groups), 1]) @ layout.group_of[ends]
     for first in np.sort(np.unique(pairs, return_index=True)[1]):
-        a, b = (groups[index] for index in layout.group_of[ends[:, first]])
+        a, b = (groups[index] for index in divmod(pairs[first], len(groups)))
         rows, starts = (
             np.flatnonzero(pairs == pairs[first]),
             [[layout.units[g.name].start] for g in (a, b)],

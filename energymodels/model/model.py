@@ -17,6 +17,7 @@ from energymodels.model.family import Family, classify
 from energymodels.model.layout import Layout
 from energymodels.model.polynomial import Polynomial
 from energymodels.model.states import read_state
+from energymodels.model.store import ParameterStore
 from energymodels.numerics.arrays import Array, offsets, slices
 from energymodels.numerics.checks import listing, unknown_name
 from energymodels.parameters import Param
@@ -55,7 +56,10 @@ class Model:
         for part in parts:
             _check_part(part)
         models = [part for part in parts if isinstance(part, Model)]
-        self._groups, self._terms, self._store = assemble(parts, [(m, m._store) for m in models])
+        groups, terms, store = assemble(parts, [(model, model._store) for model in models])
+        self._groups: dict[str, Group] = groups
+        self._terms: tuple[Term, ...] = terms
+        self._store: ParameterStore = store
         self._constant: float = float(constant) + sum(model.constant for model in models)
         self._evidence: Evidence = {}
         for model in models:

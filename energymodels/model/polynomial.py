@@ -277,7 +277,7 @@ class Polynomial:
         links, count = [], 0
         for order in [1, *sorted({2, *sums} - {0, 1}), 0]:
             nothing = _Sum(np.zeros((0, order), np.int32), np.zeros(0, np.intp), np.zeros(0))
-            features, entries, factors = _joined(sums.pop(order, None) or [nothing])
+            features, entries, factors = _joined(sums.pop(order, []) or [nothing])
             if order >= 2:
                 self.monomials[order], targets = _distinct_rows(features, self.layout.n_features)
                 size = len(self.monomials[order])

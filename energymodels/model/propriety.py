@@ -12,6 +12,7 @@ from scipy import sparse
 
 from energymodels.model.layout import Layout
 from energymodels.model.model import Model
+from energymodels.model.polynomial import Polynomial
 from energymodels.numerics.arrays import Array
 
 __all__ = ["NotNormalisableError", "check_normalisable"]
@@ -40,10 +41,27 @@ def check_normalisable(model: Model, free: Array, beta: float) -> None:
             f"beta is 0, where the {_named(layout, units)} have no distribution; "
             "expected a beta above 0"
         )
-    if len(units) and not np.array_equal(units, _PASSED.get(model, ())):
-        if len(doubtful := units[~_vouched_for(model)[units]]):
-            _check_precision(model, doubtful)
-        _PASSED[model] = units
+    if not len(units) or np.array_equal(units, _PASSED.get(model, ())):
+        return
+    squares = model.coefficients[layout.first_feature[units] + 1]
+    is_plain = not model.polynomial.derived(_has_quadratic_products) and (squares < 0).all()
+    if not is_plain and len(doubtful := units[~_vouched_for(model)[units]]):
+        _check_precision(model, doubtful)
+    _PASSED[model] = units
+
+
+def _has_quadratic_products(polynomial: Polynomial) -> bool:
+    """Whether any product is quadratic in the unbounded units."""
+    layout = polynomial.layout
+    powers = _powers(layout, np.flatnonzero(layout.is_unbounded))
+    return any((powers.take(f.T).sum(axis=0) > 1).any() for f in polynomial.monomials.values())
+
+
+def _powers(layout: Layout, units: Array) -> Array:
+    """Each feature's degree in these units."""
+    powers = np.zeros(layout.n_features, np.int8)
+    powers[layout.first_feature[units, None] + [0, 1]] = 1, 2
+    return powers
 
 
 def _check_precision(model: Model, units: Array) -> None:
@@ -133,10 +151,8 @@ def _settings(layout: Layout, gates: Array, suspects: Array) -> Iterator[Array]:
 def _precision_entries(model: Model, units: Array) -> tuple[Array, Array, Array, Array]:
     """Entries of A, for the precision A + Aᵀ, each with the features that multiply it or −1."""
     layout, polynomial = model.layout, model.polynomial
-    index, power = np.full(layout.n_features, -1), np.zeros(layout.n_features, np.int8)
-    for slot in range(2):
-        index[layout.first_feature[units] + slot] = np.arange(len(units))
-        power[layout.first_feature[units] + slot] = slot + 1
+    index, power = np.full(layout.n_features, -1), _powers(layout, units)
+    index[layout.first_feature[units] + [[0], [1]]] = np.arange(len(units))
     parts = []
     singles = np.arange(layout.n_features)[:, None]
     for order, features in {1: singles, **polynomial.monomials}.items():

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from energymodels.numerics.arrays import Array, frozen
-from energymodels.numerics.checks import by_label, unknown_name
-from energymodels.parameters import Param, as_param
-from energymodels.terms import Coupling, Term
+from energymodels.numerics.checks import unknown_name
+from energymodels.parameters import Param, as_param, in_order
+from energymodels.terms import Coupling, Table, Term
 from energymodels.units import Group
 
 __all__ = ["MAX_NUMBERS", "ParameterStore"]
@@ -89,9 +89,9 @@ class ParameterStore:
         for name, value in values.items():
             if name not in self.values:
                 raise unknown_name("with_parameters", name, self.values)
-            if hasattr(value, "axes"):
+            if getattr(value, "axes", None):
                 user = next(part for part in parts if name in self.names(part).values())
-                value = _in_unit_order(name, value, user)
+                value = in_order(name, value, *_axis_labels(user))
             shape = self.values[name].shape
             new = as_param(name, value, shape, "its shape in the model", None).value
             if new is None:
@@ -192,11 +192,14 @@ class ParameterStore:
         self.unset.add(name)
 
 
-def _in_unit_order(name: str, values: Any, part: Group | Term) -> Any:
-    """A pandas object matched to the units' labels, as the part's own constructor does."""
+def _axis_labels(part: Group | Term) -> list[Any]:
+    """What the last axes of a part's pandas parameter go by, as in its own constructor."""
     if isinstance(part, Group):
-        return by_label(name, values, part.labels, 0)
-    if isinstance(part, Coupling) and values.ndim == 2:
-        for axis, selection in enumerate(part.selections):
-            values = by_label(name, values, selection.labels, axis)
-    return values
+        return [part.labels, *[part.state_labels] * len(part.state_shape)]
+    if isinstance(part, Table):
+        return [group.state_labels for group in part.groups]
+    states = [group.state_labels for group in part.groups if group.state_shape]
+    if isinstance(part, Coupling):
+        return [selection.labels for selection in part.selections] + states
+    first, *others = part.selections
+    return [first.labels] if not (others or states) and len(first.shape) == 1 else []

@@ -90,7 +90,9 @@ class Sheet(Table):
             for line, text in zip(self._starts[gap.rows].tolist(), self._spell(gap), strict=True):
                 changes[line][position] = text
         file.write(self._file._replace(data=self._text.spliced(changes, self._delimiter)).encoded())
-        cells = (cell.strip() for c in self.columns for cell in c.cells.take(c.words))
+        cells = (
+            cell.strip() for column in self.columns if len(column.words) for cell in column.cells
+        )
         if formulas := [cell for cell in cells if cell.startswith("=") and is_formula(cell)]:
             self.remarks.append(f"copied formulas as they were, such as {formulas[0]!r:.60}")
 
@@ -141,33 +143,34 @@ class Sheet(Table):
         if first == text.n_lines:
             raise self.error("there are no rows of data")
         body, odd_lines = text.body(first, delimiter, width)
-        odd = {line: text.record(line, delimiter) for line in odd_lines.tolist()}
-        # pyarrow reads a last quote that was never closed.
-        text.record(int(max([*body.starts[-1:], *odd])), delimiter)
-        blank = [line for line, row in odd.items() if row.is_blank] + body.lines_of([""] * width)
-        others = [n for n, row in odd.items() if not row.is_blank and outline.is_comment(row.cells)]
+
+        def row_at(line: int) -> Record:
+            return text.record(int(line), delimiter)
+
+        row_at(max([*body.starts[-1:], *odd_lines[-1:]]))  # pyarrow lets a last quote stay open.
+        blank, others = body.lines_of([""] * width), list[int]()
         if self._header and not all(map(is_number, filter(None, self._header.cells))):
             others += body.lines_of(self._header.cells)
-        for line in blank + others:
-            odd.pop(line, None)
         # A delimiter at the end of the header makes a last column that rows need not have.
         least = max((i + 1 for i, name in enumerate(self._names) if name != ""), default=1)
-        resized = {
-            line: (row.cells + [""] * width)[:width]
-            for line, row in odd.items()
-            if len(row.cells) >= least and not outline.n_filled(row.cells[width:])
-        }
-        body, odd = body.without(blank + others).with_rows(resized), odd.keys() - resized.keys()
+        resized, misfits = {}, set[int]()
+        for row in map(row_at, odd_lines):
+            if row.is_blank or outline.is_comment(row.cells):
+                (blank if row.is_blank else others).append(row.start)
+            elif len(row.cells) >= least and not outline.n_filled(row.cells[width:]):
+                resized[row.start] = (row.cells + [""] * width)[:width]
+            else:
+                misfits.add(row.start)
+        body = body.without(blank + others).with_rows(resized)
         if width > 1:
-            lines = np.sort(np.concatenate([body.starts, np.fromiter(odd, int)]))
-            found = find_summaries(body, lines, lambda line: text.record(int(line), delimiter))
-            body, odd, others = body.without(found), odd.difference(found), others + found
-        if odd:
-            raise self._misfit(text.record(min(odd), delimiter), least)
+            lines = np.sort(np.append(body.starts, np.fromiter(misfits, int)))
+            summaries = find_summaries(body, lines, row_at)
+            body, others = body.without(summaries), others + summaries
+        if misfits := misfits.difference(others):
+            raise self._misfit(row_at(min(misfits)), least)
         # Empty cells may be a spacer, or a row with no values.
         end = body.starts.max(initial=0)
-        spacers = [n for n in blank if n < end and delimiter in next(text.lines(n))]
-        self._skipped += others + spacers
+        self._skipped += others + [n for n in blank if n < end and delimiter in next(text.lines(n))]
         return body
 
     def _misfit(self, row: Record, least: int) -> RowError:

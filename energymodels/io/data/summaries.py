@@ -65,7 +65,7 @@ def _subtotals(body: Body, position: int, stop: int, row_at: Callable[[int], Rec
     cells, codes = body.columns[position].coded()
     is_labelled = np.array([_label([cell]) is not None for cell in cells], bool)[codes]
     found, run, start = np.flatnonzero(is_labelled & (body.starts < stop)), np.arange(0), 0
-    for index in found:
+    for index in found.tolist():
         run, start = np.arange(start, index) if index > start else run, index + 1
         row = row_at(body.starts[index])
         if not ((label := _label(row.cells)) and _sums_up(row, label, body, run)):

@@ -125,8 +125,9 @@ class Table(Source):
 
     def check_against(self, model: Model, form: Form) -> None:
         for _, _, name, position in self.places(model, True):
-            is_known = position is not None and name in form.styles
-            if is_known and (conflict := self.columns[position].conflict_with(form.styles[name])):
+            if position is None or name not in form.styles:
+                continue
+            if conflict := self.columns[position].conflict_with(form.styles[name]):
                 raise self.error(f"column {name!r} {conflict}")
 
     def places(self, model: Model, may_lack: bool) -> list[Place]:
