@@ -48,7 +48,7 @@ class Param:
         self.default_name: str | None = None
         self.value = None if value is None else frozen(as_floats(name or "a parameter", value))
         # A pandas value's labels, by axis.
-        self.axes = [list(axis) for axis in value.axes] if hasattr(value, "reindex") else []
+        self.axes = list(map(list, getattr(value, "axes", ())))
         self.event_ndim = None if event_ndim is None else as_count("event_ndim", event_ndim, 0)
 
     def __repr__(self) -> str:

@@ -62,7 +62,7 @@ class Bench(NamedTuple):
 
 
 class Sites(NamedTuple):
-    """`count` units from `position` on, in the tile that starts at `at`."""
+    """`n_units` units from `position` on, in the tile that starts at `at`."""
 
     wiring: Wiring
     weights: Array  # one for each addend, and then each run's multiplier
@@ -71,7 +71,7 @@ class Sites(NamedTuple):
     at: int
     lanes: int
     position: int
-    count: int
+    n_units: int
     spacing: int  # between a unit's statistics
 
 
@@ -140,7 +140,7 @@ def try_values(
 
     Each is a vector, or one number for all the sites. Later tries reuse what the first found.
     """
-    wiring, bench, is_lone = sites.wiring, sites.bench, sites.count * sites.lanes == 1
+    wiring, bench, is_lone = sites.wiring, sites.bench, sites.n_units * sites.lanes == 1
     rows, settled, results, used = bench.rows, bench.settled, bench.results, 0
     for i in range(0, 2 * n_trials * WIDTH, WIDTH):
         store(results, i, splat(0.0))
@@ -149,7 +149,7 @@ def try_values(
     while clique < item(wiring.starts, sites.position + 1):
         run, _, begin, end, n_alike = wiring.cliques[clique]
         size, n_cliques = item(wiring.runs, 2 * run + 1), min(n_alike, WIDTH) if is_lone else 1
-        n_sites = sites.count * sites.lanes * n_cliques
+        n_sites = sites.n_units * sites.lanes * n_cliques
         inside, count = lane_numbers() < n_sites, n_trials * n_sites
         at, used = used, used + (size + end - begin + 1) * WIDTH
         is_shared = used > settled.shape[1]

@@ -38,14 +38,14 @@ _FEW_STATES = 6
 
 
 class Piece(NamedTuple):
-    """`count` units of a stage from the position `first`, in the tile that starts at `at`."""
+    """`n_units` units of a stage from the position `first`, in the tile that starts at `at`."""
 
     state: Array
     at: int
     lanes: int
     stage: int
     first: int
-    count: int
+    n_units: int
     # Like a tile: the state that a finite unit is in, at its first indicator. GPU threads share
     # no such memory, and work each state out.
     states: Array
@@ -84,7 +84,7 @@ def _add_cells(
 ) -> None:
     _, _, width, skipped, n_states, _ = graph.stages[piece.stage]
     slope, starts = np.float32(1 / (1 - graph.settings[piece.stage, 0])), graph.lookup_starts
-    for i in range(piece.count):
+    for i in range(piece.n_units):
         to, unit = skipped * PIECE + i * lanes, piece.first + i
         lookups = range(item(starts, unit), item(starts, unit + 1))
         if width < n_states:  # One statistic, whose field is the slope between two cells.
@@ -110,8 +110,8 @@ def _add_rows(
     """Sum all of a unit's states in one vector, and then turn a square of those sums."""
     _, _, _, skipped, n_states, _ = graph.stages[piece.stage]
     starts, slots, area = graph.lookup_starts, minimum(lane_numbers(), n_states - 1), WIDTH * WIDTH
-    for i in range(0, piece.count * piece.lanes, WIDTH):
-        n_sites = min(WIDTH, piece.count * piece.lanes - i)
+    for i in range(0, piece.n_units * piece.lanes, WIDTH):
+        n_sites = min(WIDTH, piece.n_units * piece.lanes - i)
         if n_sites < WIDTH:
             clear(square, 0, 2 * area)
         for site in range(n_sites):

@@ -70,7 +70,7 @@ def _finish_move(
 ) -> None:
     """Take continuous units' slice step, and pass any units' changes on to the cached sums."""
     bench, lanes, state, value = scratch.bench, tiles.lanes, tiles.state, scratch.value
-    moves, place = lane_numbers() < sites.count * lanes, sites.at + sites.position * lanes
+    moves, place = lane_numbers() < sites.n_units * lanes, sites.at + sites.position * lanes
     if tiles.clamps.size:
         clamps = load(tiles.clamps, place)
         moves = moves ^ (moves & (clamps == clamps))

@@ -133,7 +133,7 @@ def _change(found: Found, base: Found) -> Found:
 @inline
 def _try(sites: Any, a: Vector, b: Vector, is_first: bool) -> tuple[Found, Found]:
     values, results = sites[0].bench.values, sites[0].bench.results
-    if sites[0].count * sites[0].lanes == 1:  # Each lane is then another clique of one unit.
+    if sites[0].n_units * sites[0].lanes == 1:  # Each lane is then another clique of one unit.
         a, b = splat(first_lane(a)), splat(first_lane(b))
     store(values, 0, a)
     store(values, WIDTH, widen(a) * a)

@@ -62,7 +62,7 @@ def find_reads(polynomial: Polynomial) -> Reads:
 def n_equal_from(keys: Array) -> Array:
     """For each key, how many in a row from there on are equal."""
     ends = np.append(np.flatnonzero(keys[1:] != keys[:-1]) + 1, len(keys))
-    return np.repeat(ends, np.diff(ends, prepend=0)) - np.arange(len(keys))
+    return np.asarray(np.repeat(ends, np.diff(ends, prepend=0)) - np.arange(len(keys)))
 
 
 def _hash(*columns: Array) -> Array:

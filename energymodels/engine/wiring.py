@@ -3,8 +3,9 @@
 import numpy as np
 
 from energymodels.engine._call_kernels import Bench, Wiring
-from energymodels.engine.ordering import Ordering
-from energymodels.engine.reads import find_reads, n_equal_from
+from energymodels.engine.ordering import Ordering, Stage
+from energymodels.engine.reads import Reads, find_reads, n_equal_from
+from energymodels.model.layout import Layout
 from energymodels.model.polynomial import Polynomial
 from energymodels.numerics.arrays import Array, aligned_zeros, offsets
 from energymodels.numerics.vectors import WIDTH
@@ -31,27 +32,11 @@ class Switchboard:
         positions = ordering.position[layout.first_feature[reads.units]]
         cliques = reads.cliques[np.argsort(positions, kind="stable")]
         starts = offsets(np.bincount(positions, minlength=ordering.n_positions if runs else 0))
-        n_alike, constants = np.zeros(len(starts), np.int64), [np.zeros(0)]
-        # For each stage: where its constants start, or −1 if no function reads its units, and
-        # whether its units are independent given the rest.
-        self.stage_constants = np.full(len(ordering.stages), -1)
-        self.is_independent = np.ones(len(ordering.stages), bool)
-        n_constants = 0
-        for index, (group, _, units, start, is_serial) in enumerate(ordering.stages):
-            if not is_serial:
-                continue
-            levels = group.levels
-            constants.append(group.settings()[2:] if levels is None else group.statistics(levels))
-            self.stage_constants[index] = n_constants
-            n_constants += np.size(constants[-1])
-            bounds = starts[start : start + len(units) + 1]
-            rows = cliques[bounds[0] : bounds[-1], 1]
-            self.is_independent[index] = is_independent = len(np.unique(rows)) == len(rows)
-            # A vector is better filled by a unit's own cliques, if it has more of those.
-            left = n_equal_from(reads.signatures[units])
-            is_fuller = is_independent & (left >= np.minimum(np.diff(bounds), WIDTH))
-            n_alike[start : start + len(units)] = np.where(is_fuller, left, 1)
-
+        self.is_independent, n_alike = _vectors(ordering.stages, reads, starts, cliques)
+        constants = [_constants(stage) for stage in ordering.stages]
+        # For each stage, where its constants start, or −1 if no function reads its units.
+        lengths = np.array([len(part) for part in constants], np.int64)
+        self.stage_constants = np.where(lengths, offsets(lengths)[:-1], -1)
         sizes = np.array([calls.row_size for calls in runs], np.int64)
         bounds = 2 * len(runs) + offsets([len(calls.bounds) for calls in runs])[:-1]
         self.wiring = Wiring(
@@ -61,12 +46,17 @@ class Switchboard:
             numbers=np.stack([offsets(counts), np.where(is_cached, is_cached.cumsum() - 1, -1)], 1),
             addends=np.where(reads.features < 0, np.int64(-1), ordering.position[reads.features]),
             runs=np.concatenate([np.stack([bounds, sizes], 1).ravel(), *(c.bounds for c in runs)]),
-            constants=np.concatenate(constants, axis=None),
+            constants=np.concatenate([[], *constants]),
             n_alike=n_alike,
         )
+        self._size_up(layout, reads, sizes, n_alike[positions])
+        # How many vectors of units a single chain moves.
+        self.n_vectors = int(np.sum(1 / np.minimum(n_alike[n_alike > 0], WIDTH)))
 
-        # For each clique of each unit: its vectors of settled numbers, and its trials.
-        n_vectors = sizes[reads.cliques[:, 0]] + reads.cliques[:, 3] - reads.cliques[:, 2] + 1
+    def _size_up(self, layout: Layout, reads: Reads, sizes: Array, n_alike: Array) -> None:
+        """Work out the memory and the time that the calls need. `n_alike` is by clique."""
+        run, _, begin, end, n_alike_cliques = reads.cliques.T
+        n_vectors = sizes[run] + end - begin + 1  # What a clique settles.
         n_states = layout.n_states[reads.units]
         per_real_unit = np.bincount(reads.units, n_vectors * (n_states == 0), 1)
         self._n_settled = int(n_vectors.max(initial=min(per_real_unit.max(), _MOST_SETTLED)))
@@ -76,12 +66,11 @@ class Switchboard:
         # Processor cycles: those for each vector of sites, and those for each site.
         n_tries, n_trials = np.where(n_states, 1, _SLICE_TRIES), np.maximum(n_states, 2)
         per_vector = n_tries * (100 + 6 * n_vectors * n_trials)
-        costs = np.array([calls.evaluator.cycles for calls in runs])[reads.cliques[:, 0]]
+        costs = np.array([calls.evaluator.cycles for calls in self._runs])[run]
         per_site = float(n_tries * n_trials @ costs)
-        shares = np.where(n_alike[positions] > 1, n_alike[positions], reads.cliques[:, 4])
+        shares = np.where(n_alike > 1, n_alike, n_alike_cliques)
         self._cycles = per_vector @ (1 / np.minimum(shares, WIDTH)) + 8 * n_vectors.sum() + per_site
         self._tile_cycles = per_vector.sum() + WIDTH * per_site
-        self.n_vectors = int(np.sum(1 / np.minimum(n_alike[n_alike > 0], WIDTH)))
 
     def cycles(self, lanes: int) -> float:
         """Roughly what the calls add to a sweep of one tile."""
@@ -109,3 +98,29 @@ class Switchboard:
         if failed := int(bench.addresses[-1]):
             bench.addresses[-1] = 0
             raise self._runs[failed - 1].failure()
+
+
+def _constants(stage: Stage) -> Array:
+    group = stage.group
+    if not stage.serial:
+        return np.zeros(0)
+    return np.ravel(
+        group.settings()[2:] if group.levels is None else group.statistics(group.levels)
+    )
+
+
+def _vectors(
+    stages: list[Stage], reads: Reads, starts: Array, cliques: Array
+) -> tuple[Array, Array]:
+    """Whether each stage's units are independent given the rest, and `Wiring.n_alike`."""
+    is_independent, n_alike = np.ones(len(stages), bool), np.zeros(len(starts), np.int64)
+    for index, (_, _, units, start, is_serial) in enumerate(stages):
+        if is_serial:
+            bounds = starts[start : start + len(units) + 1]
+            rows = cliques[bounds[0] : bounds[-1], 1]
+            is_independent[index] = len(np.unique(rows)) == len(rows)
+            # A vector is better filled by a unit's own cliques, if it has more of those.
+            left = n_equal_from(reads.signatures[units])
+            is_fuller = is_independent[index] & (left >= np.minimum(np.diff(bounds), WIDTH))
+            n_alike[start : start + len(units)] = np.where(is_fuller, left, 1)
+    return is_independent, n_alike

@@ -181,4 +181,4 @@ class Samples(Mapping[str, Array]):
             for draws in slices(self.n_draws, 2**22 // max(self.n_chains * group.size, 1)):
                 sums = group.summed(values[:, draws])
                 totals[:, layout.features[group.name]] += sums.reshape(self.n_chains, -1)
-        return totals / self.n_draws
+        return np.asarray(totals / self.n_draws)

@@ -107,16 +107,7 @@ class Coupling(Term):
     def energy(self, values: Sequence[Array], params: Mapping[str, Array]) -> Array:
         weight = np.broadcast_to(params["weight"], self.param_shape("weight"))
         if self._is_gathered:
-            cliques, factors, states = self._cliques(), [], []
-            for group, x, units in zip(self.groups, values, cliques, strict=True):
-                is_state = bool(group.state_shape)
-                (states if is_state else factors).append(
-                    (x.T.astype(np.intp) if is_state else x.T)[units]
-                )
-            places = (
-                self._per_clique(axis)[:, None] for axis in np.indices(self.shape, sparse=True)
-            )
-            return np.asarray(-math.prod(factors, start=weight[*places, *states]).sum(axis=0))
+            return self._gathered_energy(values, weight)
         widths = [math.prod(group.state_shape) for group in self.groups]
         weight = weight.reshape(*self.shape, *widths)
         if self.kept is not None:
@@ -142,6 +133,17 @@ class Coupling(Term):
             entries, members = entries[self.kept], self._cliques()
         units = [units[..., None, None] for units in members]
         yield Monomials("weight", entries, units, [slots[0][:, None], slots[1]])
+
+    def _gathered_energy(self, values: Sequence[Array], weight: Array) -> Array:
+        """A categorical end picks its edge's weight, and any other end multiplies it."""
+        index = [self._per_clique(axis)[:, None] for axis in np.indices(self.shape, sparse=True)]
+        factors = []
+        for group, x, units in zip(self.groups, values, self._cliques(), strict=True):
+            if group.state_shape:
+                index.append(x.T.astype(np.intp)[units])
+            else:
+                factors.append(x.T[units])
+        return np.asarray(-math.prod(factors, start=weight[*index]).sum(axis=0))
 
     @property
     def _is_gathered(self) -> bool:

@@ -116,7 +116,7 @@ def one_hot_kernels(first: int) -> dict[str, Callback]:
 
 
 @inline
-def _weights_across(field: Any, value: Any, count: int) -> float:
+def _weights_across(field: Any, value: Any, count: int) -> np.float32:
     top, total = item(field, 0), np.float32(0)
     for state in range(1, count):
         top = maximum(top, item(field, state))
