@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import os
 import sys
 import warnings
@@ -43,6 +44,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:  # The process is ours, so the collector need not revisit the libraries.
+        gc.freeze()
     parser = _parser()
     options = parser.parse_args(arguments)
     if options.command is None:

@@ -115,8 +115,8 @@ class Delimited:
         starts = first + np.arange(table.num_rows + len(others))
         if len(starts) < self.n_lines - first:  # A cell holds a line end, or a quote is left open.
             starts = np.array([row.start for row in records(self.lines(first), delimiter, first)])
-        columns = [Texts(c.chunk(0) if c.num_chunks == 1 else c.combine_chunks()) for c in table]
-        return Body(columns, np.delete(starts, others)), starts[others]
+        columns = (c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns)
+        return Body(list(map(Texts, columns)), np.delete(starts, others)), starts[others]
 
     def spliced(self, changes: Mapping[int, Mapping[int, str]], delimiter: str) -> bytes:
         """The text with new cells, by their row's line and their position, and no other change."""

@@ -26,6 +26,8 @@ _NAMES = re.compile(rf"\b(?:({')|('.join(_STATISTICS)}))\b")
 # Wide tables are judged by their first columns.
 _MOST_COLUMNS = 50
 _MOST_AT_END = 50
+# Over fewer rows than this, a number may be the others' sum by chance.
+_LEAST_ABOVE = 5
 
 
 class _Label(NamedTuple):
@@ -39,7 +41,8 @@ def find_summaries(body: Body, lines: Array, row_at: Callable[[int], Record]) ->
     """The lines that start such rows: any at the end, and the subtotals that lead there."""
     tail, end = list[Record](), None
     for row in map(row_at, lines[::-1][:_MOST_AT_END]):
-        if not (_is_note(row.cells) or _label(row.cells) or (not tail and _has_no_text(row))):
+        is_last = all(_is_note(other.cells) for other in tail)
+        if not (_is_note(row.cells) or _label(row.cells) or (is_last and _has_no_text(row))):
             end = row.stop
             break
         tail.insert(0, row)
@@ -52,9 +55,8 @@ def find_summaries(body: Body, lines: Array, row_at: Callable[[int], Record]) ->
             # With empty cells after it, a note looks like a row whose other values are missing.
             is_footer = len(row.cells) == 1 or bool(footer) or end not in (None, row.start)
         else:
-            start, stop = body.starts.searchsorted(
-                [max(subtotals, default=0), [*footer, row.start][0]]
-            )
+            stop = body.starts.searchsorted(footer[0] if footer else row.start)
+            start = body.starts.searchsorted(subtotals[-1] if subtotals else 0)
             is_footer = _is_summary(row, body, np.arange(start, stop), np.arange(stop))
         footer, end = [*footer, row.start] if is_footer else [], row.stop
     return subtotals + footer
@@ -107,8 +109,7 @@ def _is_summary(row: Record, body: Body, last_run: Array, above: Array) -> bool:
     if len(row.cells) != len(body.columns):
         return label is not None
     if label is None:
-        verdicts = (_stands_out(*pair) for pair in _numbers(row, body, above))
-        return next(verdicts, False) and all(verdicts)
+        return len(above) >= _LEAST_ABOVE and _is_no_chance(_numbers(row, body, above))
     text, others = row.cells[label.position], np.flatnonzero(body.starts != row.start)
     if folded(tidied(text)) in map(
         folded, map(str.strip, body.columns[label.position].take(others))
@@ -146,13 +147,17 @@ def _numbers(row: Record, body: Body, rows: Array) -> Iterator[tuple[float, Arra
                 yield float(readings[np.argsort(errors)[0]]), above
 
 
-def _stands_out(x: float, above: Array) -> bool:
-    """Whether a number is the others' sum or mean, and could not be so by chance."""
-    if len(above) < 5:
-        return False
-    if _agrees(x, above.sum()):
-        return not above.min() <= x <= above.max()
-    return _agrees(x, above.mean()) and (x not in above and _places(x) > min(_places(above), 3))
+def _is_no_chance(pairs: Iterator[tuple[float, Array]]) -> bool:
+    """Whether each number is its column's sum or mean, and one could not be a value like those."""
+    stands_out = False
+    for x, above in pairs:
+        if _agrees(x, above.sum()):
+            stands_out |= not above.min() <= x <= above.max()
+        elif _agrees(x, above.mean()):
+            stands_out |= x not in above and _places(x) > min(_places(above), 3)
+        else:
+            return False
+    return stands_out
 
 
 def _places(numbers: Array | float) -> int:

@@ -66,7 +66,7 @@ AS_SAVED = {
     "subtotals": "".join(
         [*LINES[:3], "A Total,6259,66,,\n", *LINES[3:], "B Total,75953,901.5,,\nTotal,82212,,,\n"]
     ),
-    "a mean in any language": CLEAN + "Keskiarvo,3425.5,42.06522,,\n",
+    "a mean in any language": CLEAN + "Keskiarvo,3425.5,42.1,,\nOur own counts\n",
     "sums with no label": CLEAN + ",82212,967.5,,\n",
     "some trailing delimiters": CLEAN.replace("yes\n", "yes,,\n"),
     "trailing delimiter": text(end=",\n"),
