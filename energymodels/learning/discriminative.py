@@ -15,8 +15,10 @@ from energymodels.engine.plan import plan_for
 from energymodels.engine.tape import issue
 from energymodels.inference.features import has_independent_hidden_units
 from energymodels.learning.contrast import Contrast, ContrastRule
+from energymodels.learning.preparation import prepare
 from energymodels.learning.problem import Problem
 from energymodels.learning.scoring import quick_log_z
+from energymodels.learning.stack import is_deep
 from energymodels.model.data import Rows
 from energymodels.model.model import Model
 from energymodels.model.pairwise import is_pairwise
@@ -28,7 +30,9 @@ from energymodels.units import Binary, Group, Spin
 
 __all__ = ["Discriminative"]
 
-_N_CHAINS = 128
+# Small weights are a saddle point on which a label with no linear cue, such as a ring's, stays. So
+# hidden units start with fields this many times as wide as usual.
+_BOLDNESS = 5.0
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Discriminative(ContrastRule):
 
     A target of one finite unit, in a pairwise model whose hidden units are independent given the
     visible ones, is drawn from its exact distribution. Any other has a chain for each row, which
-    runs `k` sweeps an update, as the generative part's persistent chains do.
+    runs `k` sweeps an update, as the generative part's `n_chains` persistent ones do.
 
     >>> import energymodels as em
     >>> x, y, h = em.Binary("x", 2), em.Binary("y"), em.Binary("h", 8, hidden=True)
@@ -54,19 +58,31 @@ class Discriminative(ContrastRule):
     target: str | tuple[str, ...]
     generative: float = 0.0
     k: int = 4
+    n_chains: int = 128
     score_name: ClassVar[str] = "conditional_log_likelihood"
     reconstructs: ClassVar[bool] = False
     # A label says far less than a whole row, and the usual decay would hold the weights at 0.
     decay_factor: ClassVar[float] = 0.075
+    # The guard against locked chains would slow every step, for the sake of the lesser objective.
+    redraw = False
 
     def __post_init__(self) -> None:
         as_number("generative", self.generative)
         as_count("k", self.k)
+        as_count("n_chains", self.n_chains)
         several = isinstance(self.target, Iterable) and not isinstance(self.target, str)
         names = tuple(getattr(g, "name", g) for g in (self.target if several else [self.target]))
         if not (names and all(isinstance(name, str) for name in names)):
             raise TypeError(f"target is {self.target!r}; expected a group's name, or several")
         object.__setattr__(self, "target", names)
+
+    def prepare(self, problem: Problem, rng: np.random.Generator) -> Problem:
+        layout = problem.model.layout
+        if is_deep(problem.model) or layout.is_unbounded[layout.hidden].any():
+            return super().prepare(problem, rng)
+        # The usual spread suits the widest layer, and here only the visible one counts.
+        ratio = layout.hidden.sum() / (~layout.hidden).sum()
+        return prepare(problem, rng, _BOLDNESS * max(ratio, 1) ** 0.5)
 
     def free_phases(self, problem: Problem) -> list[FreePhase]:
         visible = {group.name for group in problem.rows.visible}
@@ -74,7 +90,7 @@ class Discriminative(ContrastRule):
             phases = [FreePhase(1, given=frozenset(visible))]
         else:
             phases = [FreePhase(self.k, given=frozenset(visible - {*self.target}), resumes=True)]
-        hybrid = [FreePhase(self.k, _N_CHAINS, weight=self.generative)]
+        hybrid = [FreePhase(self.k, self.n_chains, weight=self.generative)]
         return phases + hybrid * bool(self.generative)
 
     def contrast(self, problem: Problem) -> Any:

@@ -18,6 +18,10 @@ __all__ = ["RBMClassifier"]
 
 _CHECKS = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan", "dtype": ["f8", "f4"]}
 _CHUNK = 2**22
+# The default run has this many epochs, though no fewer updates than this.
+_EPOCHS, _FEWEST_UPDATES, _BATCH_SIZE = 50, 400, 128
+# The precision of the weights' prior. Few columns cannot overfit much, and may need large weights.
+_PRIOR_A_COLUMN, _MOST_PRIOR = 0.01, 0.3
 
 
 class RBMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -26,8 +30,11 @@ class RBMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     Training raises log p(y | x) + `generative_weight`·log p(x, y). Columns of 0 and 1 are bits, and
     so are those within [0, 1] that keep near its ends, as pixels do. `categorical_features` ("all",
     or names, positions or flags) hold numeric codes, and the others are Gaussian units, which
-    `model_` sees standardised. NaN is missing, and is summed out. `max_iter` epochs,
-    `learning_rate` for Adam and the weight decay `alpha` are chosen by `em.fit` if they are None.
+    `model_` sees standardised. NaN is missing, and is summed out.
+
+    It makes one run of `max_iter` epochs, with Adam's `learning_rate` and the weight decay `alpha`
+    following from the data's size unless they are given. With `max_iter=None`, `em.fit` chooses all
+    three on held-out rows, which takes seconds.
 
     >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]] * 32, ["same", "differ", "differ", "same"] * 32
     >>> classifier = RBMClassifier(16, max_iter=300, alpha=0, random_state=0).fit(X, y)
@@ -41,7 +48,7 @@ class RBMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         *,
         generative_weight: float = 0.01,
         categorical_features: Any = None,
-        max_iter: int | None = None,
+        max_iter: int | str | None = "auto",
         learning_rate: float | None = None,
         alpha: float | None = None,
         verbose: int = 0,
@@ -63,7 +70,7 @@ class RBMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:
         check_count(self, "n_components", 1)
-        check_count(self, "max_iter", 1, None)
+        check_count(self, "max_iter", 1, None, "auto")
         check_scalar(self.generative_weight, "generative_weight", numbers.Real, min_val=0)
         if self.alpha is not None:
             check_scalar(self.alpha, "alpha", numbers.Real, min_val=0)
@@ -82,15 +89,27 @@ class RBMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             em.Model(*(em.Coupling(group, h) for group in [*self._columns.groups, label])),
             self._columns.encode(X) | {"label": labels},
             self.verbose,
-            rule=em.Discriminative("label", self.generative_weight),
-            optimizer=None if self.learning_rate is None else em.Adam(self.learning_rate),
-            epochs=self.max_iter,
-            weight_decay=self.alpha,
+            rule=em.Discriminative("label", self.generative_weight, k=1, n_chains=32),
+            **self._options(*X.shape),
             seed=self._seed,
         )
         self.model_, self.history_ = fit.model, fit.history
         self.n_iter_ = int(fit.history["epoch"][-1])
         return self
+
+    def _options(self, n_rows: int, n_columns: int) -> dict[str, Any]:
+        rate, options = self.learning_rate, {"weight_decay": self.alpha}
+        if self.max_iter is None:
+            return options | {"optimizer": None if rate is None else em.Adam(rate)}
+        # Adam moves all of a unit's weights at once, so the more it has, the lower the rate.
+        rate = min(0.1, 10 / max(self.n_components, n_columns)) if rate is None else rate
+        epochs = max(_EPOCHS, _FEWEST_UPDATES // -(-n_rows // _BATCH_SIZE))
+        decay = min(_PRIOR_A_COLUMN * n_columns, _MOST_PRIOR) / n_rows
+        return {
+            "optimizer": em.Adam(rate, momentum=0.9),
+            "epochs": epochs if self.max_iter == "auto" else self.max_iter,
+            "weight_decay": decay if self.alpha is None else self.alpha,
+        }
 
     def predict_proba(self, X: Any) -> Array:
         check_is_fitted(self, "model_")

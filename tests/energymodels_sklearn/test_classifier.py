@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import special
+from sklearn.datasets import make_circles
 
 import energymodels as em
 from energymodels_sklearn import RBMClassifier
@@ -21,6 +22,12 @@ def classifier():
 
 def test_it_learns_a_rule_that_is_not_linear_from_mixed_columns(classifier):
     assert classifier.score(X[300:], Y[300:]) > 0.9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_defaults_tell_close_rings_apart(seed):
+    X, y = make_circles(300, noise=0.02, random_state=seed)
+    assert RBMClassifier(8, random_state=seed).fit(X[:150], y[:150]).score(X[150:], y[150:]) > 0.9
 
 
 def test_probabilities_follow_from_free_energies(classifier):
