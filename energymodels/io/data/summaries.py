@@ -154,17 +154,18 @@ def _is_no_chance(pairs: Iterator[tuple[float, Array]]) -> bool:
         if _agrees(x, above.sum()):
             stands_out |= not above.min() <= x <= above.max()
         elif _agrees(x, above.mean()):
-            stands_out |= x not in above and _places(x) > min(_places(above), 3)
+            stands_out |= x not in above and _step(x) < max(_step(above), 1e-3 * above.std())
         else:
             return False
     return stands_out
 
 
-def _places(numbers: Array | float) -> int:
+def _step(numbers: Array | float) -> float:
+    """What the last digit of these numbers is worth, or 0 if they are not rounded."""
     decimals = decimals_of(np.atleast_1d(numbers))
-    return 10 if decimals is None else decimals
+    return 0.0 if decimals is None else 10.0**-decimals
 
 
 def _agrees(x: float, statistic: float, slack: float = 0.0) -> bool:
     """To the digits that x is written with."""
-    return bool(abs(x - statistic) <= 0.51 * 10.0 ** -_places(x) + 1e-12 * abs(x) + slack)
+    return bool(abs(x - statistic) <= 0.51 * _step(x) + 1e-9 * abs(x) + slack)

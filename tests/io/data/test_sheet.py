@@ -184,6 +184,11 @@ def test_a_last_row_that_only_sounds_like_a_summary_is_data(last, tmp_path):
     assert open_data(saved(tmp_path, rows + last), Options()).n_rows == 6
 
 
+def test_tiny_numbers_are_not_each_other_s_sum(tmp_path):
+    rows = "".join(f"{name},{size}e-13\n" for size, name in enumerate("abcdefg", 1))
+    assert open_data(saved(tmp_path, "name,x\n" + rows), Options()).n_rows == 7
+
+
 def test_options_settle_what_is_ambiguous(tmp_path):
     model = em.Model(em.Gaussian("вес"), em.Gaussian("2020"))
     path = saved(tmp_path, "вес;2020\n1.234;-9\n".encode("cp1251"))
