@@ -9,7 +9,7 @@ from scipy import sparse
 from energymodels.exact.factors import lookups
 from energymodels.exact.graph import Graph
 from energymodels.exact.stacks import stack_tables
-from energymodels.exact.weights import Split, Weights
+from energymodels.exact.weights import Weights, as_index
 from energymodels.model.layout import Layout
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array, offsets
@@ -58,7 +58,8 @@ class MeanField:
         self._hardest = 1.0
         if any(tables.forbidden.any() for tables in self.tables):
             self._hardest = 1e4 + 100 * np.abs(np.nan_to_num(weights.coefficients, neginf=0)).max()
-        graph = Graph.of(polynomial).among(np.asarray(target.free.any(axis=0)))
+        is_free = np.asarray(target.free.any(axis=0))
+        graph, self.is_free = Graph.of(polynomial).among(is_free), is_free[self.layout.unit_of]
         self._colours = [_Colour(self, units) for units in _colour_classes(graph)]
         arrays = [*(stack.log_weights for stack in stacks), *(f for f, _ in self.products)]
         self.row_size = 2 * (self.layout.n_features + sum(array.size for array in arrays))
@@ -66,26 +67,28 @@ class MeanField:
     def run(self, known: Array, n_sweeps: int, tolerance: float) -> tuple[Array, Array, Array]:
         """Each row's bound, its means, and whether it converged."""
         # An even start can be a saddle point, so each row is run from a tilt to either side of it.
+        given = self.weights.split(~self.is_free, self.is_free).at(known[:, ~self.is_free])[1]
         signs, known = np.repeat([[1.0], [-1.0]], len(known), axis=0), np.tile(known, (2, 1))
         free, fields, means = np.isnan(known), signs * self._tilt(), known.copy()
+        steady = [np.tile(given[:, colour.places], (2, 1)) for colour in self._colours]
         is_real = self.layout.n_states == 0
         fields[:, self.layout.first_feature[is_real] + 1] = -0.5
         for colour in self._colours:
-            colour.update(means, fields, free)
+            colour.update(means, fields[:, colour.columns], free, tolerance)
         penalty = 1.0
         for _ in range(n_sweeps):
-            before = means.copy()
-            for colour in self._colours:
-                fields[:, colour.features] = colour.field(means, penalty)
-                colour.update(means, fields, free)
-            settled = (np.abs(means - before) <= tolerance * (1 + np.abs(means))).all(axis=1)
+            settled = np.ones(len(known), bool)
+            for colour, own in zip(self._colours, steady, strict=True):
+                fields[:, colour.columns] = field = own + colour.field(means, penalty)
+                settled &= colour.update(means, field, free, tolerance)
             if settled.all() and penalty == self._hardest:
                 break
             penalty = min(penalty * _HARDENING, self._hardest)
         bounds = self._mean_log_weight(means)
         for colour in self._colours:
             for group, features in colour.kinds:
-                field, mean = fields[:, features], means[:, features]
+                field = np.where(free[:, features], fields[:, features], -1.0)
+                mean = means[:, features]
                 entropy = group.log_normaliser(field) - (field * mean).sum(axis=2)
                 bounds += entropy.sum(axis=1, where=free[:, features[:, 0]])
         # Between equal bounds, rounding should not decide.
@@ -103,8 +106,8 @@ class MeanField:
         return tilt
 
     def _mean_log_weight(self, means: Array) -> Array:
-        everything = np.arange(means.shape[1])
-        total, _ = Split(self.weights, everything, everything[:0]).at(means)
+        everything = np.ones(means.shape[1], bool)
+        total, _ = self.weights.split(everything, ~everything).at(means)
         for features, coefficients in self.products:
             total += means[:, features].prod(axis=2) @ coefficients
         for tables in self.tables:
@@ -121,9 +124,16 @@ class _Colour:
         self._whole, n_features = whole, whole.layout.n_features
         self.kinds = list(whole.layout.by_kind(units))
         self.features = np.concatenate([features.ravel() for _, features in self.kinds])
-        self._pairs = whole.weights.block(np.arange(n_features), self.features)
+        self.columns, self.places = (
+            as_index(self.features),
+            whole.is_free.cumsum()[self.features] - 1,
+        )
         place = np.full(n_features, -1)
         place[self.features] = np.arange(len(self.features))
+        # What the features that no row leaves free add to a field is summed only once.
+        is_near = whole.weights.polynomial.adjacency @ (place[whole.layout.first_feature] >= 0)
+        read = np.flatnonzero(whole.is_free & is_near[whole.layout.unit_of])
+        self._read, self._pairs = as_index(read), whole.weights.block(read, self.features)
         self._products, self._tables = [], []
         for members, coefficients in whole.products:
             rows, axes = np.nonzero(place[members] >= 0)
@@ -141,7 +151,7 @@ class _Colour:
                     self._tables.append((_Tables._make([*moved, rest]), onto[own[mine].ravel()]))
 
     def field(self, means: Array, penalty: float) -> Array:
-        field: Array = means @ self._pairs + self._whole.weights.linear[self.features]
+        field: Array = means[:, self._read] @ self._pairs
         for others, onto in self._products:
             field += means[:, others].prod(axis=2) @ onto
         probabilities = self._whole.probabilities(means) if self._tables else means
@@ -151,12 +161,18 @@ class _Colour:
             )
         return field
 
-    def update(self, means: Array, fields: Array, free: Array) -> None:
+    def update(self, means: Array, field: Array, free: Array, tolerance: float) -> Array:
+        """Set the free means by this colour's `field`, and say which rows they hardly moved in."""
+        is_free, old = free[:, self.columns], means[:, self.columns]
+        # A known Gaussian unit's field need not be one that can be normalised.
+        field, parts = np.where(is_free, field, -1.0), []
         for group, features in self.kinds:
-            # A known Gaussian unit's field need not be one that can be normalised.
-            fields[:, features] = np.where(free[:, features], fields[:, features], -1.0)
-            new = group.mean(fields[:, features])
-            means[:, features] = np.where(free[:, features], new, means[:, features])
+            mine, field = np.split(field, [features.size], axis=1)
+            parts.append(group.mean(mine.reshape(-1, *features.shape)).reshape(len(mine), -1))
+        new = np.where(is_free, np.hstack(parts), old)
+        settled = (np.abs(new - old) <= tolerance * (1 + np.abs(new))).all(axis=1)
+        means[:, self.columns] = new
+        return np.asarray(settled)
 
 
 def _colour_classes(graph: Graph) -> Iterator[Array]:

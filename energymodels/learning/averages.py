@@ -85,8 +85,9 @@ def _products(polynomial: Polynomial, order: int, features: Array, weights: Arra
 
 def _pair_grid(polynomial: Polynomial) -> tuple[Array, Array, Array] | None:
     """The features at the pairs' two ends, and each pair's cell in their matrix if it is dense."""
-    (rows, row), (columns, column) = (
-        np.unique(end, return_inverse=True) for end in polynomial.monomials[2].T
-    )
+    ends = polynomial.monomials[2].T
+    used = [np.bincount(end) > 0 for end in ends]
+    rows, columns = map(np.flatnonzero, used)
+    row, column = (is_used.cumsum()[end] - 1 for is_used, end in zip(used, ends, strict=True))
     is_dense = len(rows) * len(columns) <= _DENSE * len(row)
     return (rows, columns, row * len(columns) + column) if is_dense else None

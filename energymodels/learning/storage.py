@@ -65,14 +65,19 @@ class Hebb(Rule):
             counts = np.ones(len(spins)) if problem.weights is None else problem.weights[batch]
             sums += average(Target(model, 1.0, spins), counts)[pairs]
 
-        theta, wanted = model.parameter_vector(), np.zeros(polynomial.n_coefficients)
+        wanted = np.zeros(polynomial.n_coefficients)
         wanted[pairs] = sums * gain[first] * gain[second] / layout.n_units
-        change = _nearest_change(problem, wanted)
-        stored = polynomial.coefficients(theta + change)[pairs] - model.coefficients[pairs]
-        wanted[pairs] = 0
-        np.subtract.at(wanted, first, stored * centre[second])
-        np.subtract.at(wanted, second, stored * centre[first])
-        return model.with_parameter_vector(theta + change + _nearest_change(problem, wanted))
+        theta = model.parameter_vector() + _nearest_change(problem, wanted)
+        if centre.any():  # The biases take up what the weights add between the centres.
+            stored, size = (
+                polynomial.coefficients(theta)[pairs] - model.coefficients[pairs],
+                len(wanted),
+            )
+            wanted = -np.bincount(first, stored * centre[second], size)
+            theta += _nearest_change(
+                problem, wanted - np.bincount(second, stored * centre[first], size)
+            )
+        return model.with_parameter_vector(theta)
 
 
 @dataclass(frozen=True)
@@ -166,7 +171,7 @@ def _nearest_change(problem: Problem, wanted: Array) -> Array:
     """The change in θ for a wanted one in the coefficients. Tied entries take their mean."""
     polynomial = problem.model.polynomial
     sources, targets = polynomial.sources, polynomial.targets
-    factors = polynomial.factors * (problem.scales[sources] > 0)
+    factors = polynomial.factors * (problem.scales > 0)[sources]
     shares = wanted / np.maximum(np.bincount(targets, factors**2, len(wanted)), 1e-300)
     sums = np.bincount(sources, factors * shares[targets], len(problem.scales))
     return np.asarray(sums / np.maximum(np.bincount(sources, minlength=len(sums)), 1))
