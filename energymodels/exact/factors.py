@@ -108,7 +108,7 @@ class Factors:
             mine = np.flatnonzero(self._x_of[states])
             features = np.append(features, self._first_of[states[mine]])
             terms = np.hstack([terms, probabilities[:, mine] * self._x_of[states[mine]]])
-        (firsts,) = np.diff(features, prepend=-1).nonzero()
+        (firsts,) = np.concatenate([[True], features[1:] != features[:-1]]).nonzero()
         sums = np.add.reduceat(terms, firsts, axis=1)
         return features[firsts], sums
 

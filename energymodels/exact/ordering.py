@@ -16,6 +16,8 @@ __all__ = ["MOST_BITS", "Order", "best_order"]
 MOST_BITS = 40
 # If the two quickest heuristics need more cells than this, no other will bring them within reach.
 _HOPELESS_CELLS = 2e11
+# Nor will any catch up with a rival that is this many times quicker.
+_MOST_GAIN = 1000
 # A larger graph is first judged by a connected piece of this many vertices.
 _PIECE = 2**13
 # Searching stops once it has taken this share of the time that the best order would.
@@ -75,6 +77,7 @@ def best_order(
         if not patient and scale * trial.n_pairs > _MOST_HASTY_PAIRS:
             return None
     best, spent = None, 0.0
+    hopeless = min(_HOPELESS_CELLS, _MOST_GAIN * rival_seconds / _SECONDS_PER_CELL)
     for attempt, heuristic in enumerate(_heuristics(graph)):
         most_bits = min(np.log2(best.n_cells), MOST_BITS) if best else MOST_BITS
         order = _follow(graph, heuristic, most_bits)
@@ -82,7 +85,7 @@ def best_order(
             best = order
         if best and 2 * len(best.scopes) == len(graph.ends):  # It adds no edge, so none is better.
             break
-        if best and best.n_cells < _HOPELESS_CELLS:
+        if best and best.n_cells < hopeless:
             spent += 4e-5 + best.n_pairs * (5e-8 if heuristic.by_fill else 5e-9)
             worth = _SEARCH_SHARE * n_uses * min(_SECONDS_PER_CELL * best.n_cells, rival_seconds)
             if spent > (min(worth, _MOST_SEARCH_SECONDS) if attempt > 1 else worth):

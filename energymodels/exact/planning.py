@@ -108,10 +108,11 @@ class Planner:
 
     def _pinned(self, rival_seconds: float) -> list[Part]:
         polynomial, free = self._target.model.polynomial, self.ever_free
-        if not self._tabulates:
+        if not (self._tabulates and polynomial.layout.n_states[free].all()):
             return []
         calls, rows = OpenCalls(polynomial, free), np.arange(len(self._free))
-        method = self._methods.eliminate(free, calls, len(rows), rival_seconds, patient=False)
+        graph = self._methods.graph.among(free)
+        method = self._methods.eliminate(graph, calls, len(rows), rival_seconds, patient=False)
         if method is None or method.n_bytes > CHEAP.n_bytes:
             return []
         has_fractions = _has_fractions(self._target.known[:, free[polynomial.layout.unit_of]])
@@ -151,20 +152,21 @@ class _Methods:
             cost = Cost.of(method, n_rows)
             return cost.exceeds(MOST), cost.exceeds(CHEAP), cost.seconds
 
-        methods: list[Method] = [Enumeration(self._polynomial, self.graph.among(free), calls)]
+        graph = self.graph.among(free)
+        methods: list[Method] = [Enumeration(self._polynomial, graph, calls)]
         if tabulates and (rival := rank(methods[0])[-1]) > good_enough:
-            methods += filter(None, [self.eliminate(free, calls, n_rows, rival, patient)])
+            methods += filter(None, [self.eliminate(graph, calls, n_rows, rival, patient)])
         return min(methods, key=rank)
 
     def eliminate(
-        self, free: Array, calls: OpenCalls, n_rows: int, rival_seconds: float, patient: bool
+        self, graph: Graph, calls: OpenCalls, n_rows: int, rival_seconds: float, patient: bool
     ) -> Elimination | None:
-        n_states, graph = self._polynomial.layout.n_states[free], self.graph
-        if calls.n_cells > _MOST_PRODUCT_CELLS or not (len(n_states) and n_states.all()):
+        if calls.n_cells > _MOST_PRODUCT_CELLS or not (graph.size and graph.n_states.all()):
             return None
         if calls.n_cells:  # The polynomial's graph leaves out pairs in wide cliques.
-            graph = Graph.of(self._polynomial, calls.adjacency())
-        order = best_order(graph := graph.among(free), rival_seconds / n_rows, n_rows, patient)
+            whole = Graph.of(self._polynomial, calls.adjacency())
+            graph = whole.among(np.isin(whole.units, graph.units))
+        order = best_order(graph, rival_seconds / n_rows, n_rows, patient)
         return Elimination(graph, order, calls, n_rows) if order else None
 
 

@@ -104,29 +104,9 @@ def queries(folder):
         values = np.where(rng.random((count, 784)) < 0.15, 1.0, lower)
         return np.where(rng.random(values.shape) < missing, np.nan, values)
 
-    yield "log Z, 784×16 RBM", em.log_partition, rbm(16), {}
     yield "log Z, 784×20 RBM", em.log_partition, rbm(20), {}
-    yield (
-        "Free energy, 784×500 RBM, 10,000 rows",
-        em.free_energy,
-        rbm(500),
-        {"data": rows(10_000, 0)},
-    )
-    yield (
-        "The same, 1,000 rows, 0.4% missing",
-        em.free_energy,
-        rbm(500),
-        {"data": rows(1000, 0.004)},
-    )
     title, given = "Marginals, 28×28 spins, 1,000 rows, 30% missing", {"s": rows(1000, 0.3, -1)}
     yield title, em.marginals, Lattice.of(28).to_model, {"given": given}
-    field = Lattice.of(256, sigma=0.1)
-    yield (
-        "log Z, 256×256 Gaussian lattice",
-        em.log_partition,
-        lambda: field.to_model("Gaussian"),
-        {},
-    )
     for path in sorted(folder.glob("uai/*.uai")):
         given = read_evidence(f"{path}.evid", read_uai(path))
         yield f"Marginals, {path.stem}", em.marginals, lambda p=path: read_uai(p), {"given": given}

@@ -56,9 +56,13 @@ def anneal(module, job, share):
 
 def annealing(size, density, vartype, n_reads, n_calls, options):
     import dimod
+    import networkx as nx
 
     rng = np.random.default_rng(100)
-    i, j = np.nonzero(np.triu(rng.random((size, size)) < density, 1))
+    if density == "hubs":
+        i, j = np.array(nx.barabasi_albert_graph(size, 3, seed=0).edges).T
+    else:
+        i, j = np.nonzero(np.triu(rng.random((size, size)) < density, 1))
     quadratic = i, j, rng.normal(size=len(i))
     bqm = dimod.BQM.from_numpy_vectors(rng.normal(size=size), quadratic, 0, vartype)
     return race(
@@ -161,6 +165,10 @@ CASES = {
     "dimod-qubo": partial(annealing, 200, 0.1, "BINARY", 10, 10),
     "dimod-dense": partial(annealing, 500, 1, "SPIN", 100, 1),
     "dimod-sparse": partial(annealing, 3000, 0.002, "SPIN", 100, 1),
+    "dimod-65": partial(annealing, 17, 1, "SPIN", 65, 10),
+    "dimod-1000": partial(annealing, 17, 1, "SPIN", 1000, 1),
+    "dimod-hubs-1": partial(annealing, 1000, "hubs", "SPIN", 1, 20),
+    "dimod-hubs-3": partial(annealing, 1000, "hubs", "SPIN", 3, 10),
     "rbm-tiny": partial(rbm, "8×8", 100, {"n_components": 16}, 20),
     "rbm-digits": partial(rbm, "8×8", 1200, {"n_components": 256}, 1),
     "rbm-plain": partial(rbm, "8×8", 1200, {"n_components": 100, "learning_rate": 0.06}, 1),
