@@ -26,7 +26,7 @@ class Density:
         self._split = weights.split(~is_open, is_open)
         self._remainder = Remainder(weights, opened)
         pairs = polynomial.monomials[2] if len(opened) else polynomial.monomials[2][:0]
-        (among,) = is_open[pairs].all(axis=1).nonzero()
+        among = np.flatnonzero(is_open[pairs].all(axis=1))
         self._pair_weights = coefficients[polynomial.spans[2]][among]
         # The places among the open features of the two that each column of `cross` multiplies.
         self.cross_ends = np.concatenate(

@@ -96,7 +96,7 @@ class Weights:
 
     def given(self, known: Array) -> Given:
         unknown = np.isnan(known)
-        is_free, is_read = unknown.any(axis=0), ~unknown.all(axis=0)
+        is_free, is_read = np.asarray(unknown.any(axis=0)), ~np.asarray(unknown.all(axis=0))
         read = as_index(*is_read.nonzero())
         x = known[:, read] if isinstance(read, slice) else known.take(read, axis=1)
         if (is_free & is_read).any():

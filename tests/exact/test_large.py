@@ -136,8 +136,16 @@ def test_a_restricted_model_at_any_strength(kind, scale):
     assert np.abs(solver.draws(2000, rng).mean(axis=1) - expected).max() < 5 / np.sqrt(2000)
 
 
-@pytest.mark.parametrize("n_rows", [9, 150])
-def test_rows_with_their_own_gaps_share_one_elimination(n_rows):
+def test_draws_of_units_with_very_many_states():
+    z, bias = em.Categorical("z", 3, states=300), np.where(np.arange(300) == 290, 0, np.inf)
+    moves = np.where(np.eye(300, k=1), 0, np.inf)
+    model = em.Model(em.Table(z[0], energy=bias), em.Table(z[:-1], z[1:], energy=moves))
+    assert (em.sample(model, 3, seed=0)["z"] == [290, 291, 292]).all()
+
+
+@pytest.mark.parametrize(("n_rows", "chunk"), [(9, 2**18), (150, 2**18), (150, 1)])
+def test_rows_with_their_own_gaps_share_one_elimination(n_rows, chunk, monkeypatch):
+    monkeypatch.setattr("energymodels.exact.solver._CHUNK", chunk)
     rng, z, x = np.random.default_rng(0), em.Categorical("z", 5, states=3), em.Binary("x", 5)
     emit, move = rng.normal(size=(3, 2)), np.where(np.eye(3, k=1), np.inf, rng.normal(size=(3, 3)))
     emit[1, 0] = np.inf  # This keeps it a table, which each row reads elsewhere.
