@@ -36,13 +36,12 @@ def chain_gradient(
     gradient: Array,
     theta: Array,
     links: Links,
-    by_position: Array,
     centring: Array,
 ) -> None:
     """Complete the coefficients' `gradient` with the features', centre it, and carry it to θ."""
     means, pulls = centring[0], centring[1]
     for feature in range(len(links.positions)):
-        gradient[feature] = by_position[links.positions[feature]]
+        gradient[feature] = centring[2, links.positions[feature]]
     for pair in range(len(links.pairs)):
         first, second = links.ends[0, pair], links.ends[1, pair]
         gradient[links.pairs[pair]] -= pulls[first] * means[second] + pulls[second] * means[first]

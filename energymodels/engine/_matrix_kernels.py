@@ -5,7 +5,7 @@ index, whatever the tiling and whether zeros are skipped, so neither the split b
 the choice of kernel can change a bit of the result. BLAS promises no such thing.
 """
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.jit import inline, kernel, subroutine
@@ -26,17 +26,26 @@ from energymodels.numerics.vectors import (
     zeros,
 )
 
-__all__ = ["MASK_BITS", "add_dense_product", "add_product", "clear", "transpose", "transpose_tiles"]
+__all__ = [
+    "MASK_BITS",
+    "add_dense_product",
+    "add_product",
+    "clear",
+    "set_columns",
+    "transpose",
+    "transpose_tiles",
+]
 
 Matrix: TypeAlias = tuple[Array, int, int]
 
 # The inner index is cut into runs that one mask covers, whose rows of B stay in the L1 cache.
 MASK_BITS = 64
 _PANEL = 8 * REGISTER
+_HALF_PANEL = _PANEL // 2
 _TILE = 2 * REGISTER
 _DEPTH = 256
-# Skipping zeros loses B's reuse between rows, and pays below about this density.
-_SPARSE_BELOW = 0.6
+# Skipping zeros loses B's reuse between rows, and pays below about this density of a few rows.
+_SPARSE_BELOW, _SAMPLED_ROWS = 0.6, 6
 
 
 @inline
@@ -48,36 +57,63 @@ def clear(array: Array, offset: int, count: int) -> None:
 @subroutine
 def add_product(c: Matrix, a: Matrix, b: Matrix, m: int, k: int, n: int, masks: Array) -> None:
     """C[m, n] += A[m, k] · B[k, n], for n rounded up to a vector. Skips A's zeros if that pays."""
-    n_runs = (k + MASK_BITS - 1) // MASK_BITS
-    n_nonzero = not_ones = 0
-    for row in range(m):
+    n_runs, n_sampled, n_nonzero = (k + MASK_BITS - 1) // MASK_BITS, min(m, _SAMPLED_ROWS), 0
+    for row in range(n_sampled):
         for run in range(n_runs):
-            at, left = a[1] + row * a[2] + run * MASK_BITS, k - run * MASK_BITS
-            low, high = load(a[0], at), load(a[0], at + WIDTH)
-            mask = lane_bits(abs(low) > 0.0) | lane_bits(abs(high) > 0.0) << WIDTH
-            if left < MASK_BITS:
-                mask &= (1 << left) - 1
-            store(masks, run * m + row, mask)
-            n_nonzero += count_ones(mask)
-            not_ones |= mask & ~(lane_bits(low == 1.0) | lane_bits(high == 1.0) << WIDTH)
-    if m > 3 and n_nonzero > _SPARSE_BELOW * m * k:
+            n_nonzero += count_ones(_nonzeros(a, row * m // n_sampled, run, k)[0])
+    if m > 3 and n_nonzero > _SPARSE_BELOW * n_sampled * k:
         add_dense_product(c, a, b, m, k, n)
         return
-    column = 0
-    while column + _PANEL - WIDTH < n:
-        _add_active_rows(c, a, b, m, n_runs, column, masks, not_ones == 0, zeros(_PANEL))
-        column += _PANEL
-    while column < n:
-        _add_active_rows(c, a, b, m, n_runs, column, masks, not_ones == 0, zeros(WIDTH))
-        column += WIDTH
+    if n <= WIDTH:
+        _add_narrow_product(c, a, b, m, k, n_runs)
+        return
+    not_ones = 0
+    for row in range(m):
+        for run in range(n_runs):
+            mask, ones = _nonzeros(a, row, run, k)
+            store(masks, run * m + row, mask)
+            not_ones |= mask & ~ones
+    sums = (c, a, b, m, n_runs, masks, not_ones == 0)
+    # A lone vector would wait on its own additions, so the last one joins the panel before it.
+    column, left = 0, (n + WIDTH - 1) // WIDTH * WIDTH
+    while left >= _PANEL:
+        _add_active_rows(sums, column, _PANEL, left == _PANEL + WIDTH, zeros(_PANEL))
+        done = left if left == _PANEL + WIDTH else _PANEL
+        column, left = column + done, left - done
+    if left:
+        _add_active_rows(sums, column, _HALF_PANEL, left > _HALF_PANEL, zeros(_HALF_PANEL))
 
 
 @inline
-def _add_active_rows(
-    c: Matrix, a: Matrix, b: Matrix, m: int, n_runs: int, column: int,
-    masks: Array, all_ones: bool, like: Vector,
-) -> None:  # fmt: skip
-    """Sum one panel of columns, as wide as `like`, in registers."""
+def _nonzeros(a: Matrix, row: int, run: int, k: int) -> tuple[int, int]:
+    """Masks of the values in one run of a row that are not 0, and of those that are 1."""
+    at, left = a[1] + row * a[2] + run * MASK_BITS, k - run * MASK_BITS
+    low, high = load(a[0], at), load(a[0], at + WIDTH)
+    mask = lane_bits(abs(low) > 0.0) | lane_bits(abs(high) > 0.0) << WIDTH
+    if left < MASK_BITS:
+        mask &= (1 << left) - 1
+    return mask, lane_bits(low == 1.0) | lane_bits(high == 1.0) << WIDTH
+
+
+@inline
+def _add_narrow_product(c: Matrix, a: Matrix, b: Matrix, m: int, k: int, n_runs: int) -> None:
+    """With one vector of columns, no mask would be used twice, so none is kept."""
+    for row in range(m):
+        total = load(c[0], c[1] + row * c[2])
+        for run in range(n_runs):
+            mask = _nonzeros(a, row, run, k)[0]
+            while mask:
+                inner = run * MASK_BITS + trailing_zeros(mask)
+                factor = item(a[0], a[1] + row * a[2] + inner)
+                total = fma(factor, load(b[0], b[1] + inner * b[2]), total)
+                mask &= mask - 1
+        store(c[0], c[1] + row * c[2], total)
+
+
+@inline
+def _add_active_rows(sums: Any, column: int, width: int, has_more: bool, like: Vector) -> None:
+    """Sum one panel of columns in registers: the `width` of `like`, and a vector if `has_more`."""
+    c, a, b, m, n_runs, masks, all_ones = sums
     for run in range(n_runs):
         b_at = b[1] + run * MASK_BITS * b[2] + column
         for row in range(m):
@@ -86,6 +122,15 @@ def _add_active_rows(
                 continue
             a_at, c_at = a[1] + row * a[2] + run * MASK_BITS, c[1] + row * c[2] + column
             total = load_like(c[0], c_at, like)
+            if has_more:
+                more = load(c[0], c_at + width)
+                while mask:
+                    inner = trailing_zeros(mask)
+                    factor, at = item(a[0], a_at + inner), b_at + inner * b[2]
+                    total = fma(factor, load_like(b[0], at, like), total)
+                    more = fma(factor, load(b[0], at + width), more)
+                    mask &= mask - 1
+                store(c[0], c_at + width, more)
             while mask and all_ones:
                 total += load_like(b[0], b_at + trailing_zeros(mask) * b[2], like)
                 mask &= mask - 1
@@ -139,15 +184,18 @@ def add_dense_product(c: Matrix, a: Matrix, b: Matrix, m: int, k: int, n: int) -
 @subroutine
 def transpose(target: Matrix, source: Matrix, m: int, n: int) -> None:
     """target[n, m] = source[m, n]ᵀ, touching nothing outside either."""
-    whole_rows, whole_columns = m - m % REGISTER, n - n % REGISTER
-    for column in range(0, whole_columns, REGISTER):
-        for row in range(0, whole_rows, REGISTER):
+    if min(m, n) < REGISTER:
+        for row in range(m):
+            for column in range(n):
+                value = item(source[0], source[1] + row * source[2] + column)
+                store(target[0], target[1] + column * target[2] + row, value)
+        return
+    for next_column in range(0, n, REGISTER):
+        for next_row in range(0, m, REGISTER):
+            # The last squares overlap those before them.
+            row, column = min(next_row, m - REGISTER), min(next_column, n - REGISTER)
             at, to = source[1] + row * source[2] + column, target[1] + column * target[2] + row
             transpose_square(source[0], at, source[2], target[0], to, target[2])
-    for row in range(m):
-        for column in range(whole_columns if row < whole_rows else 0, n):
-            value = item(source[0], source[1] + row * source[2] + column)
-            store(target[0], target[1] + column * target[2] + row, value)
 
 
 @kernel
@@ -159,3 +207,15 @@ def transpose_tiles(target: Array, source: Array, m: int, n: int) -> None:
         return
     for at in range(0, source.size, m * n):
         transpose((target, at, m), (source, at, n), m, n)
+
+
+@kernel
+def set_columns(target: Array, columns: Array, values: Array) -> None:
+    """`target[:, :n, columns] = values`, for n rows in each matrix, much faster than NumPy."""
+    count, n_rows, n_columns = values.shape
+    for matrix in range(count):
+        for row in range(n_rows):
+            to = (matrix * target.shape[1] + row) * target.shape[2]
+            at = (matrix * n_rows + row) * n_columns
+            for i in range(n_columns):
+                store(target, to + item(columns, i), item(values, at + i))

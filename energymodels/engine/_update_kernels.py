@@ -139,27 +139,23 @@ def _scaled_change(
 @kernel
 def sum_rows(sums: Array, batch: Array, row_weights: Array, first_row: int, last_row: int) -> None:
     """The weighted sum of some rows, up to the last whole vector; the rest is padding."""
-    for position in range(0, batch.shape[1] - WIDTH + 1, WIDTH):
-        total = splat(0.0)
-        for row in range(first_row, last_row):
-            total = fma(item(row_weights, row), load(batch, row * batch.shape[1] + position), total)
-        store(sums, position, total)
+    size = batch.shape[1]
+    clear(sums, 0, size - WIDTH + 1)
+    for row in range(first_row, last_row):
+        weight = item(row_weights, row)
+        for at in range(0, size - WIDTH + 1, WIDTH):
+            store(sums, at, fma(weight, load(batch, row * size + at), load(sums, at)))
 
 
 @kernel
-def centre(
-    gradient: Array, offsets: Array, centring: Array, sums: Array, is_centred: Array,
-    weight: float, clock: Array,
-) -> None:  # fmt: skip
+def centre(centring: Array, sums: Array, is_centred: Array, weight: float, clock: Array) -> None:
     """From the `sums` of the data's rows, which have this `weight`, and of the others."""
-    size, share = len(gradient), 1 / min(item(clock, 1), _OFFSET_MEMORY)
+    size, share = len(is_centred), 1 / min(item(clock, 1), _OFFSET_MEMORY)
     for at in range(size):
-        slope, offset = item(sums, at) + item(sums, size + at), item(offsets, at)
-        offset += (item(sums, at) / weight - offset) * share
-        store(gradient, at, slope)
-        store(offsets, at, offset)
-        store(centring, at, offset)
+        slope, offset = item(sums, at) + item(sums, size + at), item(centring, at)
+        store(centring, at, offset + (item(sums, at) / weight - offset) * share)
         store(centring, size + at, slope * item(is_centred, at))
+        store(centring, 2 * size + at, slope)
 
 
 @kernel
@@ -181,65 +177,75 @@ def sum_products(
             for member in range(members.shape[1]):
                 value *= load(columns, members[product, member] * n_rows + row)
             total += value
-        store(lanes, 0, total)
-        sums[product] = _sum_lanes(lanes)
+        sums[product] = _sum_lanes(total, lanes, 0)
 
 
 @inline
-def _sum_lanes(lanes: Array) -> float:
+def _sum_lanes(values: Vector, room: Array, at: int) -> float:
+    store(room, at, values)
     a = b = c = d = np.float32(0)
-    for lane in range(0, WIDTH, 4):
-        a, b = a + item(lanes, lane), b + item(lanes, lane + 1)
-        c, d = c + item(lanes, lane + 2), d + item(lanes, lane + 3)
+    for lane in range(at, at + WIDTH, 4):
+        a, b = a + item(room, lane), b + item(room, lane + 1)
+        c, d = c + item(room, lane + 2), d + item(room, lane + 3)
     return (a + b) + (c + d)  # type: ignore[return-value]
 
 
 @kernel
 def step_blocks(
-    blocks: Array, panels: Array, dense: Array, moments: Moments, numbers: Array,
+    blocks: Array, panels: Array, dense: Array, moments: Moments, is_uniform: bool, numbers: Array,
     batch: Array, n_rows: int, row_weights: Array, centring: Array, shifts: Array,
     turned: Array, gradient: Array, masks: Array,
 ) -> None:  # fmt: skip
     """Take the gradient of some panels of dense blocks, step them, and refresh their twins.
 
-    A panel is (block, first row, where its shifts go, whether all rows have the first's scales).
-    `centring` holds each position's offset μ and its bias's gradient. A panel's shifts are ΔW·μ
-    for its rows, then μ·ΔW for its columns.
+    A panel is (block, first row, where its shifts go, first and last + 1 positions of a span). Its
+    shifts are ΔW·μ for its rows, then μ·ΔW for its columns. The span holds its columns, and panels
+    with the same rows and span share a product. If `is_uniform`, a block's rows have equal scales.
     """
-    n_positions, stride, step = batch.shape[1], turned.shape[1], as_step(numbers)
+    n_positions, step, known = batch.shape[1], as_step(numbers), (-1, -1)
     for panel in range(len(panels)):
         block, first_row, to = panels[panel, 0], panels[panel, 1], panels[panel, 2]
         target, n, source = blocks[block, 0], blocks[block, 1], blocks[block, 2] + first_row
         m, width = min(PANEL, blocks[block, 3] - first_row), blocks[block, 5]
-        start = blocks[block, 4] + first_row * width
+        start, first, last = (
+            blocks[block, 4] + first_row * width,
+            panels[panel, 3],
+            panels[panel, 4],
+        )
+        own, twin = (dense, start, width), (dense, blocks[block, 6] + first_row, blocks[block, 7])
+        pitch = (last - first + WIDTH - 1) // WIDTH * WIDTH + WIDTH // 2
+        if known[0] != source or known[1] != first:
+            known, left = (source, first), (turned, 0, turned.shape[1])
+            _weigh_columns(turned, batch, source, m, n_rows, row_weights)
+            clear(gradient, 0, m * pitch)
+            right = (batch, first, n_positions)
+            add_product((gradient, 0, pitch), left, right, m, n_rows, last - first, masks)
 
-        transpose((turned, 0, stride), (batch, source, n_positions), n_rows, m)
-        for row in range(m):
-            for i in range(0, n_rows, WIDTH):
-                store(
-                    turned, row * stride + i, load(turned, row * stride + i) * load(row_weights, i)
-                )
-        clear(gradient, 0, m * width)
-        add_product(
-            (gradient, 0, width), (turned, 0, stride), (batch, target, n_positions),
-            m, n_rows, n, masks,
-        )  # fmt: skip
-
-        clear(shifts, to + PANEL, n)
+        clear(shifts, to + m, n)
         for row in range(m):
             offset, pull = item(centring, source + row), item(centring, n_positions + source + row)
             along_row = splat(0.0)
-            scales = blocks[block, 4] if panels[panel, 3] else start + row * width
+            scales = blocks[block, 4] if is_uniform else start + row * width
             for i in range(0, n, WIDTH):
                 at, offsets = start + row * width + i, load(centring, target + i)
-                centred = fma(-pull, offsets, load(gradient, row * width + i))
+                centred = fma(-pull, offsets, load(gradient, row * pitch + target - first + i))
                 centred = fma(-offset, load(centring, n_positions + target + i), centred)
                 weight, scale = load(dense, at), load(moments.scale, scales + i)
                 change = _scaled_change(centred, weight, splat(1.0), scale, moments, at, step)
                 store(dense, at, weight + change)
                 along_row = fma(change, offsets, along_row)
-                store(shifts, to + PANEL + i, fma(change, offset, load(shifts, to + PANEL + i)))
-            store(turned, 0, along_row)
-            store(shifts, to + row, _sum_lanes(turned))
-        twin = (dense, blocks[block, 6] + first_row, blocks[block, 7])
-        transpose(twin, (dense, start, width), m, n)
+                store(shifts, to + m + i, fma(change, offset, load(shifts, to + m + i)))
+            store(shifts, to + row, _sum_lanes(along_row, gradient, gradient.size - WIDTH))
+        transpose(twin, own, m, n)
+
+
+@inline
+def _weigh_columns(
+    turned: Array, batch: Array, first: int, count: int, n_rows: int, row_weights: Array
+) -> None:
+    """Make some of the batch's columns the rows of `turned`, times the weights."""
+    stride = turned.shape[1]
+    transpose((turned, 0, stride), (batch, first, batch.shape[1]), max(n_rows, REGISTER), count)
+    for row in range(count):
+        for i in range(0, n_rows, WIDTH):
+            store(turned, row * stride + i, load(turned, row * stride + i) * load(row_weights, i))

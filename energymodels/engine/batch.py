@@ -1,10 +1,11 @@
 """Chains whose states come and go as rows of data."""
 
+import functools
 from collections.abc import Mapping
 
 import numpy as np
 
-from energymodels.engine._matrix_kernels import transpose_tiles
+from energymodels.engine._matrix_kernels import set_columns, transpose_tiles
 from energymodels.engine._update_kernels import take_in
 from energymodels.engine.chains import NO_OUTPUTS, Actions, Chains
 from energymodels.engine.tape import issue
@@ -32,10 +33,6 @@ class Batch:
         self.matrix = matrix
         report = matrix if chains.lanes == 1 else aligned_zeros(chains.tiles.state.shape)
         self._outputs = NO_OUTPUTS._replace(report=report)
-        self._columns = {
-            name: _as_slice(plan.position[features])
-            for name, features in plan.layout.features.items()
-        }
         # Batches that wait for their turn, as rows and as tiles. What they do not set is NaN.
         self._staged = self._new_stage(capacity)
 
@@ -97,24 +94,33 @@ class Batch:
         """Lay rows of the matrix out as the chains' state is."""
         issue(transpose_tiles, tiled, rows, self.chains.lanes, self.chains.plan.n_positions)
 
+    @functools.cached_property
+    def _columns(self) -> dict[str, Array | slice]:
+        plan = self.chains.plan
+        return {name: _as_slice(plan.position[span]) for name, span in plan.layout.features.items()}
+
     def _new_stage(self, capacity: int) -> tuple[Array, Array]:
+        """The rows are the host's. Single chains on the host need no other tiles."""
         chains = self.chains
-        rows = self.put(aligned_zeros((capacity * len(self.matrix), chains.plan.n_positions)))
+        rows = aligned_zeros((capacity * len(self.matrix), chains.plan.n_positions))
         rows[...] = np.nan
-        tiled = rows if chains.lanes == 1 else self.put(aligned_zeros(rows.shape))
+        tiled = self.put(rows if chains.lanes == 1 else aligned_zeros(rows.shape))
         return rows, tiled.reshape(capacity * chains.n_tiles, chains.lanes * rows.shape[1])
 
     def _write(self, rows: Array, tiled: Array, values: Mapping[str, Array], count: int) -> None:
         by_batch = rows.reshape(count, -1, rows.shape[1])
         for group in self.chains.plan.layout.groups:
             if group.name in values:
-                statistics = group.statistics(values[group.name])
-                shape = (count, len(statistics) // count, group.size * group.width)
-                by_batch[:, : shape[1], self._columns[group.name]] = self.put(
-                    statistics.reshape(shape)
+                x, columns = values[group.name], self._columns[group.name]
+                statistics = group.statistics(x).reshape(
+                    count, len(x) // count, group.size * group.width
                 )
-        if self.chains.lanes > 1:
-            self.tile(tiled, rows)
+                if isinstance(columns, slice):
+                    by_batch[:, : statistics.shape[1], columns] = statistics
+                else:
+                    set_columns(by_batch, columns, np.ascontiguousarray(statistics, np.float32))
+        if self.chains.lanes > 1 or self.chains.device:
+            self.tile(tiled, self.put(rows))
 
 
 def _as_slice(positions: Array) -> Array | slice:

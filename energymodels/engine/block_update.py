@@ -10,7 +10,7 @@ from energymodels.engine.plan import Plan
 from energymodels.engine.statistics import Statistics
 from energymodels.engine.tape import issue, issue_in_parts
 from energymodels.engine.threads import split
-from energymodels.numerics.arrays import Array, aligned_zeros, round_up
+from energymodels.numerics.arrays import Array, aligned_zeros, offsets, round_up
 from energymodels.numerics.vectors import WIDTH
 
 __all__ = ["BlockUpdate", "block_entries", "block_scales"]
@@ -38,38 +38,28 @@ class BlockUpdate:
     ) -> None:
         table, self.entries = plan.blocks.table, block_entries(plan)
         self._plan, self._statistics, self._dense = plan, statistics, plan.views(weights).dense
-        scales = block_scales(plan, training.scales[self.entries])
+        own = training.scales[self.entries]
+        is_full = 2 * len(own) == table[:, 1] @ table[:, 3]
+        self._is_uniform, scales = bool(is_full and (own == own[:1]).all()), block_scales(plan, own)
         self._moments = Moments(scales, aligned_zeros(len(scales)), aligned_zeros(len(scales)))
 
-        # Each panel's shifts follow the last's. Their padding goes to a position that is no unit's.
-        panels, shifted, n_shifts = [], [np.zeros(0, np.int64)], 0
-        for block in np.flatnonzero(table[:, 2] < table[:, 0]).tolist():
-            target, n, source, m, start, stride = table[block, :6].tolist()
-            rows = scales[start : start + m * stride].reshape(m, stride)
-            is_uniform = bool((rows == rows[0]).all())
-            for row in range(0, m, PANEL):
-                panels.append((block, row, n_shifts, is_uniform))
-                height = min(PANEL, m - row)
-                shifted.append(own := np.full(PANEL + round_up(n, WIDTH), plan.n_positions - 1))
-                own[:height] = np.arange(source + row, source + row + height)
-                own[PANEL : PANEL + n] = np.arange(target, target + n)
-                n_shifts += len(own)
-        self._panels = np.array(panels, np.int64).reshape(-1, 4)
-        self._shifted, self._shifts = np.concatenate(shifted), aligned_zeros(n_shifts)
-        self.shares = split(len(panels), len(self.entries) * (1 + statistics.n_rows / 100))
+        self._panels, self._shifted = _panels(table)
+        self._shifts = aligned_zeros(len(self._shifted))
+        self.shares = split(len(self._panels), len(self.entries) * (1 + statistics.n_rows / 100))
 
     def step(self, step: Array, shifts: Array, threaded: bool) -> None:
         """Update the blocks, and add ΔW·μ to each position's `shifts`."""
         statistics, table = self._statistics, self._plan.blocks.table
 
         def run(part: int, panels: slice) -> None:
-            n_rows = len(statistics.batch)
+            n_rows, widest = len(statistics.batch), int(np.ptp(self._panels[:, 3:], axis=1).max())
+            turned = aligned_zeros((PANEL, n_rows + MASK_BITS + LINE))
+            gradient = aligned_zeros((PANEL + 1) * (widest + 2 * WIDTH))
+            masks = np.zeros(PANEL * (n_rows // MASK_BITS + 1), np.int64)
             issue(
-                step_blocks, table, self._panels[panels], self._dense, self._moments, step,
-                statistics.batch, statistics.n_rows, statistics.row_weights, statistics.centring,
-                self._shifts, aligned_zeros((PANEL, n_rows + MASK_BITS + LINE)),
-                aligned_zeros(PANEL * int(table[:, 5].max()) + WIDTH),
-                np.zeros(PANEL * (n_rows // MASK_BITS + 1), np.int64),
+                step_blocks, table, self._panels[panels], self._dense, self._moments,
+                self._is_uniform, step, statistics.batch, statistics.n_rows, statistics.row_weights,
+                statistics.centring, self._shifts, turned, gradient, masks,
             )  # fmt: skip
 
         if len(self._panels):
@@ -81,3 +71,34 @@ class BlockUpdate:
 
     def arrays(self) -> dict[str, Array]:
         return {"first": self._moments.first, "second": self._moments.second}
+
+
+def _panels(table: Array) -> tuple[Array, Array]:
+    """The panels that `step_blocks` takes, and the position that each of their shifts is for."""
+    blocks = np.flatnonzero(table[:, 2] < table[:, 0])
+    blocks = blocks[np.argsort(table[blocks, 2], kind="stable")]
+    target, n, source, m = table[blocks, :4].T
+    # A span goes on through the targets of one source, while the gaps between them are small.
+    begins = np.ones(len(blocks), bool)
+    begins[1:] = (source[1:] != source[:-1]) | (target[1:] - (target + n)[:-1] > WIDTH)
+    span = begins.cumsum() - 1
+    first, last = target[begins][span], (target + n)[np.roll(begins, -1)][span]
+
+    own, row = _runs(-(-m // PANEL))
+    order = np.lexsort([row, span[own]])
+    own, row = own[order], PANEL * row[order]
+    heights = np.minimum(m[own] - row, PANEL)
+    n_shifts = heights + round_up(n[own], WIDTH)
+    columns = [blocks[own], row, offsets(n_shifts)[:-1], first[own], last[own]]
+    # The padding's shifts are 0, so it does no harm that they go to other positions.
+    panel, place = _runs(n_shifts)
+    starts = np.where(
+        place < heights[panel], (source[own] + row)[panel], (target[own] - heights)[panel]
+    )
+    return np.stack(columns, axis=1), starts + place
+
+
+def _runs(lengths: Array) -> tuple[Array, Array]:
+    """For each item in runs of these lengths: its run, and its place in that."""
+    run = np.repeat(np.arange(len(lengths)), lengths)
+    return run, np.arange(len(run)) - offsets(lengths)[run]

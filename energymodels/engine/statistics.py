@@ -16,8 +16,10 @@ __all__ = ["Statistics"]
 
 
 class Statistics:
-    """`batch` is (row, position), with the data's rows first. Only it and `row_weights` can lie on
-    a device; each position's `gradient` and its `offsets`, the data's recent mean, are the host's.
+    """`batch` is (row, position), with the data's rows first.
+
+    Only it and `row_weights` can lie on a device. `centring` has three rows: each position's offset
+    μ, which is the data's recent mean; its gradient if a bias absorbs its shifts; and its gradient.
     """
 
     def __init__(self, plan: Plan, training: Training, n_rows: int) -> None:
@@ -25,18 +27,18 @@ class Statistics:
         self._weight = float(sum(free.weight for free in training.phases.free))
         self.batch = self._matrix(round_up(n_rows, WIDTH), plan.n_positions)
         self.row_weights = self._matrix(1, len(self.batch))[0]
-        self.gradient, self.offsets, self._is_centred = np.zeros((3, plan.n_positions))
+        self.centring, self._sums = (
+            aligned_zeros((3, plan.n_positions)),
+            aligned_zeros((2, plan.n_positions)),
+        )
+        self.offsets, self._is_centred = self.centring[0], np.zeros(plan.n_positions, np.float32)
         self.offsets[plan.position] = training.start.mean(axis=0)
         self._is_centred[plan.position] = training.biases >= 0
-        # For each position: its offset, and the gradient of the bias that absorbs its shifts.
-        self.centring = aligned_zeros((2, plan.n_positions))
-        self._sums = aligned_zeros((2, plan.n_positions))
 
     def gather(self, clock: Array) -> None:
         self._sum_rows(self._sums[0], 0, self._n_data)
         self._sum_rows(self._sums[1], self._n_data, self.n_rows)
-        arrays = self.gradient, self.offsets, self.centring, self._sums, self._is_centred
-        issue(centre, *arrays, self._weight, clock)
+        issue(centre, self.centring, self._sums, self._is_centred, self._weight, clock)
 
     def sum_products(self, runs: list[tuple[Array, Array]]) -> None:
         """For each (sums, members): the sums of the products of each row of members' positions."""

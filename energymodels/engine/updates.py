@@ -57,14 +57,19 @@ class EntryUpdate:
         model, polynomial = training.model, training.model.polynomial
         self._plan, self._model, self._weights, self._statistics = plan, model, weights, statistics
         theta = model.parameter_vector()
-        self._entries, entry_number = _others(len(theta), taken)
-        coefficients, number = _others(polynomial.n_coefficients, plan.block_origins)
-        self._origins, self._theta = number[plan.origins], theta[self._entries]
-        self._coefficients, self._gradient = np.zeros((2, len(coefficients)))
-        self._by_entry, self._computed = (
-            np.zeros(len(self._theta)),
-            polynomial.computed.values(theta),
+        # Entries that nothing reads, such as masked weights and mirror images, are left out too.
+        is_entry, is_coefficient = (
+            np.zeros(len(theta), bool),
+            np.ones(polynomial.n_coefficients, bool),
         )
+        is_entry[polynomial.sources] = is_entry[polynomial.computed.entries] = True
+        is_entry[taken] = is_coefficient[plan.block_origins] = False
+        self._entries, coefficients = np.flatnonzero(is_entry), np.flatnonzero(is_coefficient)
+        entry_number, number = self._entries.searchsorted, coefficients.searchsorted
+        self._origins, self._theta = number(plan.origins), theta[self._entries]
+        self._coefficients, self._gradient = np.zeros((2, len(coefficients)))
+        self._by_entry = np.zeros(len(self._theta))
+        self._computed = polynomial.computed.values(theta)
         # For each position, ΔW·μ of the update at hand.
         self.shifts = np.zeros(plan.n_positions)
         # Functions' multipliers and operands are the last coefficients.
@@ -88,19 +93,19 @@ class EntryUpdate:
         self._first_cell = start + 1  # After the constant.
 
         centred = np.flatnonzero(training.biases >= 0)
-        self._biases = np.array([entry_number[training.biases[centred]], plan.position[centred]])
+        self._biases = np.array([entry_number(training.biases[centred]), plan.position[centred]])
         # For centering, a Gaussian unit's x² is a pair like any other.
         reals = plan.layout.first_feature[plan.layout.n_states == 0]
         pairs = np.concatenate(
             [polynomial.monomials[2][plan.sparse_pairs].T, [reals, reals]], axis=1
         )
-        links = np.flatnonzero(entry_number[polynomial.sources] >= 0)
+        links = np.flatnonzero(is_entry[polynomial.sources])
         self._links = Links(
-            entry_number[polynomial.sources[links]],
-            number[polynomial.targets[links]],
+            entry_number(polynomial.sources[links]),
+            number(polynomial.targets[links]),
             polynomial.factors[links].astype(np.float64),
             polynomial.is_scale[self._entries],
-            number[polynomial.computed.targets],
+            number(polynomial.computed.targets),
             np.append(plan.layout.n_features + np.arange(len(plan.sparse_pairs)), reals + 1),
             np.ascontiguousarray(plan.position[pairs.astype(np.intp)], np.intp),
             plan.position,
@@ -117,7 +122,7 @@ class EntryUpdate:
             self._sum_cells_and_calls()
         issue(
             chain_gradient, self._by_entry, self._gradient, self._theta, links,
-            statistics.gradient, statistics.centring,
+            statistics.centring,
         )  # fmt: skip
         if is_computed := len(polynomial.computed.entries):
             self._chain_computed()
@@ -175,12 +180,3 @@ class EntryUpdate:
     def _bind_calls(self) -> None:
         values = (self._coefficients[span] for span in (self._multipliers, self._operands))
         self._plan.views(self._weights).calls[...] = self._plan.calls.weights(*values)
-
-
-def _others(count: int, taken: Array) -> tuple[Array, Array]:
-    """The indices below `count` that are not taken, and each index's place among them or −1."""
-    places = np.zeros(count, np.intp)
-    places[taken] = -1
-    others = np.flatnonzero(places == 0)
-    places[others] = np.arange(len(others))
-    return others, places

@@ -29,8 +29,8 @@ __all__ = ["Job", "Loop"]
 _RETREATS = 10
 # A round that is not counted in epochs has this many records.
 _N_RECORDS = 4
-# A record costs as much as many updates of a small model. So past this many epochs, records come
-# at least this many updates apart.
+# A record costs as much as many updates of a small model. So past this many epochs, or sooner if
+# it would hold no score, records come at least this many updates apart.
 _MOST_RECORDS, _FEWEST_UPDATES = 100, 100
 # Scoring takes about this share of the work, and a plain run is scored this often at most.
 _SCORING_SHARE, _MOST_SCORES = 0.25, 10
@@ -150,7 +150,9 @@ class Loop:
     def _n_records(self) -> int:
         if not (epochs := self._job.epochs):
             return _N_RECORDS
-        return min(epochs, max(self._round.n_updates // _FEWEST_UPDATES, _MOST_RECORDS))
+        is_watched = self._monitors or self._callbacks or self._job.held_out
+        most = _MOST_RECORDS if is_watched else _N_RECORDS
+        return min(epochs, max(self._round.n_updates // _FEWEST_UPDATES, most))
 
     def _new_run(self) -> Run:
         job, round_ = self._job, self._round

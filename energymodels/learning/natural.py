@@ -15,6 +15,7 @@ from energymodels.engine.tape import issued
 from energymodels.learning.optimizers import SGD, Adam
 from energymodels.learning.preparation import prepare
 from energymodels.learning.problem import Problem
+from energymodels.learning.quasi_newton import bias_shifts
 from energymodels.learning.rule import Learner
 from energymodels.learning.rules import PCD
 from energymodels.learning.runaway import RunawayError
@@ -100,14 +101,7 @@ class _NaturalBackend(CpuBackend):
         self._moving = np.flatnonzero((scales > 0) & (abs(links).sum(axis=0) > 0))
         self._scales, self._decays = scales[self._moving], training.decays[self._moving]
 
-        # What each entry adds to each bias's field, while the other units are at their means.
-        first, second = np.hstack([polynomial.monomials[2].T, [reals, reals]])
-        pairs = np.tile(np.append(np.r_[polynomial.spans[2]], reals + 1), 2)
-        biases, means = training.biases[np.append(first, second)], start.mean(axis=0)
-        values, kept = means[np.append(second, first)], biases >= 0
-        self._shifts = (
-            sparse.csr_array((values[kept], (biases[kept], pairs[kept])), shape[::-1]) @ links
-        )
+        self._shifts = bias_shifts(model, training.biases, start.mean(axis=0))
         directions = (sparse.eye_array(shape[1]) - self._shifts).tocsc()[:, self._moving]
         self._directions = directions.multiply(self._scales).tocsr()
         self._by_coefficient = (links @ self._directions).T.tocsr()

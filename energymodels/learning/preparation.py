@@ -28,7 +28,7 @@ def prepare(problem: Problem, rng: np.random.Generator, boldness: float = 1) -> 
     """`boldness` multiplies the size of new weights on hidden units."""
     model, learnable = problem.model, problem.scales > 0
     fields, means, is_constant = _independent_model(problem, rng)
-    scales = (_step_scales(model, means) * learnable).astype(np.float32)
+    scales = (_step_scales(model, _widened(model, means, learnable)) * learnable).astype(np.float32)
     problem = regressed(problem._replace(scales=scales), fields, means, rng)
     model = _initialised(problem.model, fields, means, boldness * scales, rng)
     # A constant column's likelihood would grow without end as its scale shrank.
@@ -86,6 +86,17 @@ def _independent_model(problem: Problem, rng: np.random.Generator) -> tuple[Arra
             "subtract their mean"
         )
     return fields, means, is_constant
+
+
+def _widened(model: Model, means: Array, learnable: Array) -> Array:
+    """A unit whose scale is held varies at least that much in the chains, whatever the data do."""
+    sigmas, means = own_entries(model, "scale"), means.copy()
+    squares = np.flatnonzero((sigmas >= 0) & ~learnable[sigmas])
+    squares = squares[model.layout.is_gaussian[model.layout.unit_of[squares]]]
+    if len(squares):
+        least = means[squares - 1] ** 2 + model.parameter_vector()[sigmas[squares]] ** 2
+        means[squares] = np.maximum(means[squares], least)
+    return means
 
 
 def _step_scales(model: Model, means: Array) -> Array:

@@ -104,7 +104,8 @@ class GpuBlockUpdate:
         if not self._blocks:
             return
         runtime, statistics, join = self._runtime, self._statistics, self._runtime.xp.concatenate
-        shifts, (mean, pull) = runtime.put(host_shifts), runtime.put(statistics.centring[..., None])
+        shifts = runtime.put(host_shifts)
+        mean, pull = runtime.put(statistics.centring[:2, :, None])
         # Centering takes pull·μᵀ + μ·pullᵀ from the gradient, which is two more rows' worth.
         left = join([statistics.batch.T * statistics.row_weights, -pull, -mean], axis=1)
         right, mean = join([statistics.batch.T, mean, pull], axis=1), mean[:, 0]

@@ -42,7 +42,7 @@ def test_a_formula_gives_the_cpus_numbers(gpu, formula):
     operands = tuple(Operand(is_array=name in formula.vectors) for name in names)
     sizes = tuple(3 if operand.is_array else 1 for operand in operands)
     rows = np.random.default_rng(0).normal(size=(sum(sizes), 40))
-    expected, found = np.zeros((1, 2, 40)), gpu.zeros(80)
+    expected, found = np.zeros((1, 2, 40)), gpu.put(np.zeros(80))
     address = formula.evaluator(operands).compiled.address
     evaluate_cliques(address, rows[None], np.cumsum([0, *sizes]), expected)
     evaluate = Evaluator(formula, operands, sizes).source()

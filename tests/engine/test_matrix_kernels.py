@@ -14,7 +14,10 @@ def multiply(c, a, b, m, k, n, masks, dense):
         add_product(out, left, right, m, k, n, masks)
 
 
-@pytest.mark.parametrize(("m", "k", "n"), [(1, 1, 1), (7, 64, 33), (13, 300, 170), (5, 65, 500)])
+@pytest.mark.parametrize(
+    ("m", "k", "n"),
+    [(1, 1, 1), (9, 99, 21), (7, 64, 33), (13, 300, 150), (4, 9, 200), (5, 300, 500)],
+)
 @pytest.mark.parametrize("values", ["bits", "few reals", "reals"])
 def test_products_match_numpy_and_each_other_to_the_bit(m, k, n, values):
     rng = np.random.default_rng(0)

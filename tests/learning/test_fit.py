@@ -52,6 +52,16 @@ def test_a_constant_real_column_trains():
     np.testing.assert_allclose(means, data.mean(axis=0), atol=0.1)
 
 
+def test_a_narrow_column_under_a_fixed_scale_trains():
+    rng = np.random.default_rng(0)
+    data = (rng.choice([-2, 2], (600, 1)) + rng.normal(size=(600, 4))) * [1, 1, 1e-4, 0]
+    x = em.Gaussian("x", 4, scale=em.Fixed(1.0))
+    model = em.Model(em.Coupling(x, em.Binary("h", 2, hidden=True)))
+    trained = em.fit(model, data, epochs=60, seed=0).model
+    best = 4 * stats.norm.logpdf(0) - 1 - np.log(2)
+    assert em.log_likelihood(trained, data).value > best - 0.3
+
+
 def test_one_row_trains():
     trained = em.fit(em.rbm(6, 2), [[1, 0, 0, 1, 1, 0]], seed=0).model
     assert em.log_likelihood(trained, [[1, 0, 0, 1, 1, 0]]).value > -0.5
