@@ -12,7 +12,7 @@ from energymodels.numerics.arrays import Array
 __all__ = ["Backend", "FreePhase", "Minibatch", "Phases", "Step", "Training", "updates_at_once"]
 
 # Batches are handed over together while they have this many features: an epoch, within bounds.
-_MOST_FEATURES, _FEWEST_UPDATES, _MOST_UPDATES = 2**19, 16, 128
+_MOST_FEATURES, _FEWEST_UPDATES, _MOST_UPDATES = 400_000, 16, 128
 
 
 class Minibatch(NamedTuple):

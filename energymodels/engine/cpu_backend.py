@@ -16,7 +16,7 @@ from energymodels.engine.probe import Probe
 from energymodels.engine.tape import issue, issue_in_parts
 from energymodels.engine.threads import split
 from energymodels.engine.updates import EntryUpdate
-from energymodels.numerics.arrays import Array, offsets
+from energymodels.numerics.arrays import Array, aligned_zeros, offsets
 from energymodels.numerics.vectors import WIDTH
 
 __all__ = ["CpuBackend"]
@@ -38,11 +38,13 @@ class CpuBackend:
         """`free` builds each free phase, from the arguments of `Free`."""
         model, phases = training.model, training.phases
         self._plan = plan = plan_for(model, tuning, learning=True)
-        self._parts, self._weights = parts, parts.put(plan.bind(model.coefficients))
+        weights = aligned_zeros(len(shared := plan.weights(model)))
+        weights[...] = shared
+        self._parts, self._weights = parts, parts.put(weights)
         counts = [phases.batch_size, *(f.n_chains or phases.batch_size for f in phases.free)]
         chains = [parts.chains(plan, self._weights, count, rng) for count in counts]
         for each in chains:
-            each.write(np.resize(training.start, (each.n_chains, plan.layout.n_features)))
+            each.write(training.start[np.arange(each.n_chains) % len(training.start)])
         bounds = offsets([each.n_tiles * each.lanes for each in chains]).tolist()
         self._statistics = statistics = parts.statistics(plan, training, bounds[-1])
         capacity = updates_at_once(training)

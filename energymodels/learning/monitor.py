@@ -12,7 +12,7 @@ __all__ = ["Monitor", "conditional_log_likelihoods"]
 # The curve is measured on this many rows at most, the same ones every epoch. Wide rows are fewer.
 _MOST_ROWS, _FEWEST_ROWS, _MOST_FEATURES = 1000, 128, 2**17
 # Features scored at a time; few enough to stay in the processor's cache.
-_CHUNK = 2**16
+_CHUNK = 2**15
 
 
 class Monitor:

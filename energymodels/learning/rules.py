@@ -63,11 +63,14 @@ class ChainRule(Rule):
     def learner(self, problem: Problem, rng: np.random.Generator) -> Learner:
         model, rows, phases = problem.model, problem.rows, self.phases(problem)
         n_chains = max(free.n_chains for free in phases.free)
-        known = rows.features(rng.choice(rows.n_rows, n_chains or _N_STARTS), rng)
+        shares = None if problem.weights is None else problem.weights / problem.weights.sum()
+        known = rows.features(rng.choice(rows.n_rows, max(n_chains, _N_STARTS), p=shares), rng)
         start = start_chains(Target(model, 1.0, known).checked(), len(known), rng).read()
         training = Training(model, phases, problem.scales, problem.decays, problem.biases, start)
         watches, seconds = self.redraw and n_chains, self.seconds(problem)
-        redraw = Redraw(problem, known, seconds, len(phases.free) == 1, rng) if watches else None
+        redraw = (
+            Redraw(problem, phases, known.astype(np.float32), seconds, rng) if watches else None
+        )
         at_once = min(updates_at_once(training), math.ceil(_PROMPT / seconds))
         return _ChainLearner(problem.backend(training, rng), redraw, at_once)
 

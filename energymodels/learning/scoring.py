@@ -17,8 +17,6 @@ __all__ = ["quick_log_likelihood", "quick_log_z"]
 
 # Chains and least steps of annealing for one log Z that all rows share, and for each row's own.
 _SHARED, _OWN = (64, 200), (2, 20)
-# What it costs to plan an exact sum over one more set of units.
-_PLANNING_SECONDS = 2e-3
 # The data's modes are weighed from this many rows. That estimate can be this high by luck.
 _N_STARTS, _LUCK = 128, 2.0
 
@@ -65,8 +63,5 @@ def quick_log_z(target: Target, seconds: float, rng: np.random.Generator) -> Arr
 
 
 def _exact_solver(target: Target, seconds: float) -> Solver | None:
-    n_patterns = len({bits.tobytes() for bits in np.packbits(target.free, axis=1)})
-    if (n_patterns - 1) * _PLANNING_SECONDS > seconds:
-        return None
     solver, allowed = Solver(target), max(4 * seconds, 2e-4 * len(target.known))
     return solver if solver.is_cheap and solver.seconds <= allowed else None
