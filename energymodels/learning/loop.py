@@ -29,9 +29,8 @@ __all__ = ["Job", "Loop"]
 _RETREATS = 10
 # A round that is not counted in epochs has this many records.
 _N_RECORDS = 4
-# A record costs as much as many updates of a small model. So past this many epochs, or sooner if
-# it would hold no score, records come at least this many updates apart.
-_MOST_RECORDS, _FEWEST_UPDATES = 100, 100
+# A plain run has one each epoch, while they take this share of it, or this long if any is read.
+_RECORDING_SHARE, _RECORDING_SECONDS = 0.15, 0.1
 # Scoring takes about this share of the work, and a plain run is scored this often at most.
 _SCORING_SHARE, _MOST_SCORES = 0.25, 10
 
@@ -72,6 +71,7 @@ class Loop:
         # For each finished round: its score, and the epochs and halvings of the rate up to its end.
         self._outcomes: list[tuple[float, float, int]] = []
         self._round: Round = next(rounds)
+        self._n_records = self._count_records()
         self._run: Run | None = None
         self._kept: str | None = None
         self._score = np.nan
@@ -126,13 +126,12 @@ class Loop:
     def _advance(self, bar: Any) -> bool:
         """Make a few updates, and say whether a callback wants no more."""
         run = self._run = self._run or self._new_run()
-        n_updates = self._round.n_updates
+        n_updates, n_records = self._round.n_updates, self._n_records
+        mark = -(-(run.done * n_records // n_updates + 1) * n_updates // n_records)
         if bar.total is None or not run.done:
             bar.reset(n_updates)
             bar.set_description(f"round {len(self._outcomes) + 1}" * (not self._job.epochs))
         try:
-            n_records = self._n_records()
-            mark = -(-(run.done * n_records // n_updates + 1) * n_updates // n_records)
             run.advance(mark - run.done)
             bar.update(run.done - bar.n)
             if run.done < mark:
@@ -147,12 +146,14 @@ class Loop:
         wishes = [callback(self._fit(run.model)) for callback in self._callbacks]
         return any(wish is True or wish is np.True_ for wish in wishes)
 
-    def _n_records(self) -> int:
-        if not (epochs := self._job.epochs):
+    def _count_records(self) -> int:
+        job, problem = self._job, self._job.problem
+        if not job.epochs:
             return _N_RECORDS
-        is_watched = self._monitors or self._callbacks or self._job.held_out
-        most = _MOST_RECORDS if is_watched else _N_RECORDS
-        return min(epochs, max(self._round.n_updates // _FEWEST_UPDATES, most))
+        allowed = _RECORDING_SHARE * self._round.n_updates * job.rule.seconds(problem)
+        if self._monitors or self._callbacks or job.held_out:
+            allowed = max(allowed, _RECORDING_SECONDS)
+        return min(job.epochs, max(int(allowed / (1e-3 + 3e-8 * len(problem.scales))), 2))
 
     def _new_run(self) -> Run:
         job, round_ = self._job, self._round
@@ -185,8 +186,8 @@ class Loop:
             name: monitor.cross_entropy(run.model) for name, monitor in self._monitors.items()
         }
         if job.held_out:
-            n_scores = min(job.epochs or 1, _MOST_SCORES)
-            n_records = self._n_records()
+            n_records = self._n_records
+            n_scores = min(n_records, _MOST_SCORES) if job.epochs else 1
             number = run.done * n_records // round_.n_updates
             self._score = np.nan
             if _is_mark(number, n_records, n_scores):

@@ -192,7 +192,7 @@ def race(title, job, contenders):
 
 def layered(title, options, source="bits", n_rows=20_000, **settings):
     if source == "bits":
-        data = datasets.mnist(options, "train")[:n_rows]
+        data = np.random.default_rng(0).permutation(datasets.mnist(options, "train"))[:n_rows]
     else:
         path = datasets.find(options.fashion, "train-images-idx3-ubyte.gz", "--fashion")
         data = np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=16)
