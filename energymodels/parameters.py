@@ -12,6 +12,7 @@ from energymodels.numerics.checks import as_count, as_floats, by_label, listing
 
 __all__ = [
     "Fixed",
+    "Labels",
     "Param",
     "ParamLike",
     "Parametrised",
@@ -19,6 +20,9 @@ __all__ = [
     "entry_numbers",
     "in_order",
 ]
+
+# What users call the places along an axis, if anything.
+Labels: TypeAlias = Sequence[Hashable] | Array | None
 
 
 class Param:
@@ -75,7 +79,7 @@ class Fixed(Param):
 ParamLike: TypeAlias = Param | ArrayLike | None
 
 
-def in_order(argument: str, value: Any, *labels: Sequence[Hashable] | Array | None) -> Any:
+def in_order(argument: str, value: Any, *labels: Labels) -> Any:
     """A pandas value with its last axes in the order of `labels`; anything else as it is.
 
     Labels in an array are plain numbers, such as a spin's values, which an axis need not have.
@@ -119,6 +123,10 @@ class Parametrised(abc.ABC):
     @abc.abstractmethod
     def param_shape(self, role: str) -> Shape:
         """The shape that a parameter broadcasts to."""
+
+    def axis_labels(self) -> list[Labels]:
+        """What the last axes of a parameter from pandas go by."""
+        return []
 
     def default(self, role: str) -> float:
         """What a parameter that was never set reads as."""

@@ -9,7 +9,7 @@ import numpy as np
 from energymodels.numerics.arrays import Array, frozen
 from energymodels.numerics.checks import unknown_name
 from energymodels.parameters import Param, as_param, in_order
-from energymodels.terms import Coupling, Table, Term
+from energymodels.terms import Term
 from energymodels.units import Group
 
 __all__ = ["MAX_NUMBERS", "ParameterStore"]
@@ -91,7 +91,7 @@ class ParameterStore:
                 raise unknown_name("with_parameters", name, self.values)
             if getattr(value, "axes", None):
                 user = next(part for part in parts if name in self.names(part).values())
-                value = in_order(name, value, *_axis_labels(user))
+                value = in_order(name, value, *user.axis_labels())
             shape = self.values[name].shape
             new = as_param(name, value, shape, "its shape in the model", None).value
             if new is None:
@@ -190,16 +190,3 @@ class ParameterStore:
             )
         self.values[name] = np.broadcast_to(part.default(role), shape)
         self.unset.add(name)
-
-
-def _axis_labels(part: Group | Term) -> list[Any]:
-    """What the last axes of a part's pandas parameter go by, as in its own constructor."""
-    if isinstance(part, Group):
-        return [part.labels, *[part.state_labels] * len(part.state_shape)]
-    if isinstance(part, Table):
-        return [group.state_labels for group in part.groups]
-    states = [group.state_labels for group in part.groups if group.state_shape]
-    if isinstance(part, Coupling):
-        return [selection.labels for selection in part.selections] + states
-    first, *others = part.selections
-    return [first.labels] if not (others or states) and len(first.shape) == 1 else []

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.checks import as_floats
-from energymodels.parameters import Fixed, Param, as_param, entry_numbers, in_order
+from energymodels.parameters import Fixed, Labels, Param, as_param, entry_numbers, in_order
 from energymodels.terms.term import Monomials, Term
 from energymodels.units.group import Group, Selection
 
@@ -42,9 +42,8 @@ class Coupling(Term):
         first, second = (selection.units.ravel() for selection in self.selections)
         self.symmetric = _same_units(*self.selections)
         self._sizes = (first.size, second.size)
-        labels = [selection.labels for selection in self.selections]
-        states = [group.state_labels for group in self.groups if group.state_shape]
-        weight, mask = in_order("weight", weight, *labels, *states), in_order("mask", mask, *labels)
+        labels = self.axis_labels()
+        weight, mask = in_order("weight", weight, *labels), in_order("mask", mask, *labels[:2])
         # The row and column of each stored edge; None if W is a whole matrix.
         self._edges: Array | None = None
         if mask is None and sparse.issparse(weight):
@@ -72,6 +71,10 @@ class Coupling(Term):
             return 3 * math.prod(self.shape)
         counts = (units.size for units in self.members)
         return sum(count * group.width for count, group in zip(counts, self.groups, strict=True))
+
+    def axis_labels(self) -> list[Labels]:
+        states = (group.state_labels for group in self.groups if group.state_shape)
+        return [*(selection.labels for selection in self.selections), *states]
 
     def reading(self, role: str, value: Array) -> str:
         mirrors = self._is_symmetric_matrix and value.size > 1

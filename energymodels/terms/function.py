@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from energymodels.numerics.arrays import Array, Shape, offsets
-from energymodels.parameters import Fixed, Param, as_param, entry_numbers
+from energymodels.parameters import Fixed, Param, as_param, entry_numbers, in_order
 from energymodels.terms.arguments import Members, Sum, Values
 from energymodels.terms.calls import Calls
 from energymodels.terms.evaluator import Operand
@@ -171,7 +171,7 @@ class FunctionTerm(Term):
 
     def _add_parameter(self, role: str, value: Any, ndim: int | None) -> None:
         if role not in self.formula.vectors:
-            value = self._in_clique_order(role, value)
+            value = in_order(role, value, *self.axis_labels())
         if role in self.formula.fixed and not isinstance(value, Param):
             if value is None:
                 raise TypeError(f"{self.kind} needs a value for {role}")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from energymodels.numerics.arrays import Array
-from energymodels.parameters import ParamLike, as_param
+from energymodels.parameters import ParamLike, as_param, in_order
 from energymodels.terms.term import Monomials, Term
 from energymodels.units.group import Group, Selection
 
@@ -41,7 +41,7 @@ class Product(Term):
                 "than two Gaussian values, which makes them non-Gaussian; expected at most two"
             )
         self._set_members([selection.units for selection in self.selections])
-        weight = self._in_clique_order("weight", weight)
+        weight = in_order("weight", weight, *self.axis_labels())
         self.params = {"weight": as_param("weight", weight, self.shape, "one for each clique")}
 
     def energy(self, values: Sequence[Array], params: Mapping[str, Array]) -> Array:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from energymodels.numerics.arrays import Array
-from energymodels.parameters import ParamLike, as_param, in_order
+from energymodels.parameters import Labels, ParamLike, as_param, in_order
 from energymodels.terms.term import LARGEST_AS_PRODUCTS, Lookups, Monomials, Term
 from energymodels.units.group import Group, Selection
 
@@ -50,13 +50,16 @@ class Table(Term):
             )
         self._set_members([selection.units for selection in self.selections])
         meaning = "the cliques and then each selection's states"
-        energy = in_order("energy", energy, *(group.state_labels for group in self.groups))
+        energy = in_order("energy", energy, *self.axis_labels())
         param = as_param("energy", energy, self.shape + states, meaning, len(states))
         self.params = {"energy": param}
 
     @property
     def event_shape(self) -> tuple[int, ...]:
         return tuple(group.n_states for group in self.groups)
+
+    def axis_labels(self) -> list[Labels]:
+        return [group.state_labels for group in self.groups]
 
     def check(self, role: str, name: str, value: Array) -> None:
         if not (value > -np.inf).all():

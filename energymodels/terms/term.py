@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from energymodels.numerics.arrays import Array, Shape
-from energymodels.parameters import Param, Parametrised, entry_numbers, in_order
+from energymodels.parameters import Labels, Param, Parametrised, entry_numbers
 from energymodels.units.group import Group, Selection, as_selection
 
 if TYPE_CHECKING:
@@ -95,6 +95,11 @@ class Term(Parametrised):
 
     def param_shape(self, role: str) -> tuple[int, ...]:
         return self.shape + self.event_shape
+
+    def axis_labels(self) -> list[Labels]:
+        first, *others = self.selections
+        is_by_unit = not others and first.shape == self.shape and len(self.shape) == 1
+        return [first.labels] if is_by_unit else []
 
     def check_shape(self, role: str, name: str, shape: Shape) -> None:
         super().check_shape(role, name, shape)
@@ -181,12 +186,6 @@ class Term(Parametrised):
     @property
     def _title(self) -> str:
         return type(self).__name__
-
-    def _in_clique_order(self, role: str, value: Any) -> Any:
-        """Where each clique is one unit, a pandas parameter goes by the units' labels."""
-        is_by_unit = len(self.selections) == 1 and self.selections[0].shape == self.shape
-        is_labelled = is_by_unit and hasattr(value, "axes") and len(value.axes) == 1
-        return in_order(role, value, self.selections[0].labels) if is_labelled else value
 
     def _restored(self, arrays: Mapping[str, Array]) -> Self:
         if "kept" not in arrays:

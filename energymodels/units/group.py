@@ -11,7 +11,7 @@ import numpy as np
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.checks import as_count, as_floats, listing, unknown_name
 from energymodels.numerics.jit import Callback
-from energymodels.parameters import Parametrised, ParamLike, as_param, in_order
+from energymodels.parameters import Labels, Parametrised, ParamLike, as_param, in_order
 
 __all__ = ["LARGEST_VALUE", "MAX_UNITS", "ONE", "ZERO", "Group", "Selection", "as_selection"]
 
@@ -73,8 +73,7 @@ class Group(Parametrised):
             raise ValueError(f"{name!r} has {count:,} units and states; the limit is {MAX_UNITS:,}")
         self.hidden = bool(hidden)
         self.labels = None if labels is None else _as_labels(name, labels, self.size)
-        axes = [self.labels, self.state_labels] if self.state_shape else [self.labels]
-        bias = in_order(f"bias of {name!r}", bias, *axes)
+        bias = in_order(f"bias of {name!r}", bias, *self.axis_labels())
         meaning = "one for each unit" + (" and state" if self.state_shape else "")
         self.params = {
             "bias": as_param(
@@ -127,7 +126,7 @@ class Group(Parametrised):
         return 0 if self.levels is None else len(self.levels)
 
     @property
-    def state_labels(self) -> Sequence[Hashable] | Array | None:
+    def state_labels(self) -> Labels:
         """What users call a finite unit's states."""
         return self.levels
 
@@ -142,6 +141,9 @@ class Group(Parametrised):
 
     def param_shape(self, role: str) -> tuple[int, ...]:
         return self.shape + self.state_shape
+
+    def axis_labels(self) -> list[Labels]:
+        return [self.labels, self.state_labels] if self.state_shape else [self.labels]
 
     def slots(self, role: str) -> Array:
         """The statistics that a parameter multiplies, one for each place in `state_shape`."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from . import (
     ais,
     block_gibbs,
+    conversions,
     exact,
     factors,
     growth,
@@ -46,6 +47,7 @@ MODULES = (
     proteins,
     queries,
     program_survey,
+    conversions,
 )
 CASES = {name: case for module in MODULES for name, case in module.CASES.items()}
 BUDGETS = startup.BUDGETS | growth.BUDGETS
