@@ -75,9 +75,9 @@ class Layer:
                 issue(self._check, room.failed, states, cells)
         table = np.array([role.signs, role.shares], np.float32)
         if self.is_two_state and (is_fused or table.any()):
-            own = self.first, self.size, float(self.group.setting), is_fused, table
+            how = self.first, self.size, float(self.group.setting), is_fused, table
             lanes = np.empty(WIDTH, np.float32)
-            issue(two_state, residuals, states, known, streams, *own, share.log_weights, lanes)
+            issue(two_state, residuals, states, known, streams, *how, share.log_weights, lanes)
         elif table.any():
             issue(self._score, share, table, residuals)
 

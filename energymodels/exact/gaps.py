@@ -57,7 +57,7 @@ class Columns:
         )
 
     def of(self, features: Array) -> Array:
-        return np.add((self.matrix @ features.T).T, self.offset, order="C")
+        return np.ascontiguousarray((self.matrix @ features.T).T + self.offset)
 
 
 def fill(
@@ -74,12 +74,9 @@ def fill(
     fields = filled @ form.pairs + form.linear
     log_z = 0.5 * np.einsum("ij,ij->i", filled, fields + form.linear)
     n = int((free @ (1.0 * widths)).max(initial=0))
-    scratch = Scratch(
-        *np.empty((3, n + 1), np.int64),
-        *np.empty((2, n, n + 1)),
-        np.empty(round(count_states(free, widths).max(initial=1))),
-        np.empty(n + 1),
-    )
+    chances = np.empty(round(count_states(free, widths).max(initial=1)))
+    indices, matrices = np.empty((3, n + 1), np.int64), np.empty((2, n, n + 1))
+    scratch = Scratch._make([*indices, *matrices, chances, np.empty(n + 1)])
     squares, products = np.zeros(rows.shape), np.zeros(form.pairs.shape)
     solve_rows(
         np.ascontiguousarray(form.pairs), starts, is_real, free, fields,

@@ -1,11 +1,13 @@
 """The free units of many rows, each with its own pattern of gaps: exactly, or else by chains."""
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from energymodels.engine.beliefs import BeliefNetwork
 from energymodels.engine.chains import Chains
 from energymodels.engine.plan import cycles_per_chain
 from energymodels.exact import Solver
@@ -75,10 +77,13 @@ def posteriors(
             yield Posterior(rows, *_solve(solver, n_draws, rng), solver)
             continue
         assert not isinstance(rows, slice)
-        n_chains, n_sweeps = _effort(target, seconds_a_row, n_draws)
+        network = BeliefNetwork.of(target.model) if target.beta == 1 else None
+        cycles = network.cycles if network else cycles_per_chain(target.model)
+        n_chains, n_sweeps = _effort(cycles, seconds_a_row, n_draws)
+        sample = functools.partial(_explain, network) if network else _sample
         for run in slices(len(rows), _BATCH_FEATURES // (n_chains * target.known.shape[1])):
             part = target.with_known(target.known[rows[run]])
-            yield Posterior(rows[run], *_sample(part, n_chains, n_sweeps, rng), None)
+            yield Posterior(rows[run], *sample(part, n_chains, n_sweeps, rng), None)
 
 
 def _solve(solver: Solver, n_draws: int, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -89,9 +94,9 @@ def _solve(solver: Solver, n_draws: int, rng: np.random.Generator) -> tuple[Arra
     return draws.mean(axis=1), draws
 
 
-def _effort(target: Target, seconds: float, n_draws: int) -> tuple[int, int]:
+def _effort(cycles: float, seconds: float, n_draws: int) -> tuple[int, int]:
     """Chains and sweeps for a row. They grow together: one finds modes, and the other mixes."""
-    work = seconds * CYCLES_PER_SECOND / cycles_per_chain(target.model) / 2
+    work = seconds * CYCLES_PER_SECOND / cycles / 2
     n_chains = max(int(np.clip(math.sqrt(work / 8), _FEWEST_CHAINS, _MOST_CHAINS)), 2 * n_draws)
     return n_chains, int(np.clip(work / n_chains, _FEWEST_SWEEPS, _MOST_SWEEPS))
 
@@ -105,6 +110,19 @@ def _sample(
     shape = (len(target.known), n_chains, target.known.shape[1])
     means = Sweeps(chains, "gibbs", "Gibbs").mean_features(n_sweeps).reshape(shape).mean(axis=1)
     return np.where(np.isnan(target.known), means, target.known), chains.read().reshape(shape)
+
+
+def _explain(
+    network: BeliefNetwork, target: Target, n_chains: int, n_sweeps: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Like `_sample`, with a directed network's own sweeps."""
+    known, shape = target.known.repeat(n_chains, axis=0), (len(target.known), n_chains, -1)
+    states, log_weights = network.anneal(known, n_sweeps, rng)
+    parents = _resample(log_weights.reshape(shape[:2]), rng)
+    states = np.concatenate(np.take_along_axis(states.reshape(shape), parents[..., None], axis=1))
+    means, states = network.average(known, states, n_sweeps, rng)
+    means = means.reshape(shape).mean(axis=1)
+    return np.where(np.isnan(target.known), means, target.known), states.reshape(shape)
 
 
 def _from_typical_values(

@@ -36,7 +36,7 @@ class _Moments(NamedTuple):
     mean: Array
     products: Array
     # The rows' total weight, and the share of their Gaussian values that were known.
-    count: float
+    n_rows: float
     known: float
 
 
@@ -107,7 +107,7 @@ class _Steps:
         density = _Density(form, -np.inf, np.ones(self._shape), 0 * form.pairs, form.linear)
         for count in range(max_iter if np.isnan(u).any() or len(self._units) > 2 else 1):
             moments, scores, _ = self.expect(density, [(u, counts)])
-            before, score = score, counts @ scores if count else -np.inf
+            before, score = score, float(counts @ scores) if count else -np.inf
             density = self.maximise(density, moments)
             if count > 2 and score < before + _TOLERANCE * (size - len(self.hidden)) ** 2:
                 break
@@ -131,7 +131,7 @@ class _Steps:
             progress = np.inf if gains is None else held @ (latest - gains)
             if progress > 0:
                 best, gains = density, latest
-            n_idle = (n_idle + 1) * (progress < _TOLERANCE * u.shape[1] ** 2 / moments.count)
+            n_idle = (n_idle + 1) * (progress < _TOLERANCE * u.shape[1] ** 2 / moments.n_rows)
             if n_idle == _PATIENCE:
                 break
         assert gains is not None
@@ -169,7 +169,7 @@ class _Steps:
 
     def _regress(self, moments: _Moments) -> tuple[Array, Array]:
         """The matrix that takes centred rows to independent residuals, and their variances."""
-        y, z, count = self._y, self._z, max(moments.count, 1)
+        y, z, count = self._y, self._z, max(moments.n_rows, 1)
         covariance = moments.products - np.outer(moments.mean, moments.mean)
         spreads, directions = np.linalg.eigh(covariance[z[:, None], z])
         is_seen = spreads * count > 1e-3
@@ -194,7 +194,7 @@ class _Steps:
 
     def _fit_table(self, density: _Density, moments: _Moments) -> tuple[Array, Array]:
         """A pass of proportional fitting: make each unit's and each pair's marginal the data's."""
-        table, prior, count = density.table.copy(), density.prior.copy(), moments.count
+        table, prior, count = density.table.copy(), density.prior.copy(), moments.n_rows
         widths = self._columns.widths.repeat(self._columns.widths)
         even = (count * moments.mean + 1 / widths) / (count + 1)
         wanted = (count * moments.products + _PRIOR_ROWS * np.outer(even, even)) / (

@@ -73,9 +73,9 @@ class Hebb(Rule):
                 polynomial.coefficients(theta)[pairs] - model.coefficients[pairs],
                 len(wanted),
             )
-            wanted = -np.bincount(first, stored * centre[second], size)
+            pulls = -np.bincount(first, stored * centre[second], size)
             theta += _nearest_change(
-                problem, wanted - np.bincount(second, stored * centre[first], size)
+                problem, pulls - np.bincount(second, stored * centre[first], size)
             )
         return model.with_parameter_vector(theta)
 
