@@ -19,7 +19,7 @@ from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array, offsets
 from energymodels.units.group import ONE, Group
 
-__all__ = ["Columns", "Filled", "Gaps", "Quadratic", "count_states", "fill"]
+__all__ = ["Columns", "Filled", "Gaps", "Quadratic", "columns_of", "count_states", "fill"]
 
 _MOST_COLUMNS, _MOST_STATES = 4096, 2**20
 
@@ -50,7 +50,7 @@ class Columns:
         maps = [(group.size, _from_features(group)) for group in layout.groups]
         # u = `matrix` · features + `offset`, and features = u · `inverse`, but for the squares.
         self.matrix = _block_diagonal((count, each[:, :-1]) for count, each in maps)
-        self.offset = np.concatenate([np.tile(each[:, -1], count) for count, each in maps])
+        self.offset = np.concatenate([[], *(np.tile(each[:, -1], count) for count, each in maps)])
         self.inverse = _block_diagonal(
             (g.size, np.eye(1, 2) if g.levels is None else g.statistics(g.levels))
             for g in layout.groups
@@ -91,7 +91,7 @@ class Gaps:
 
     def __init__(self, target: Target, seconds: float) -> None:
         self._target, self.seconds = target, seconds
-        self._columns: Columns = target.model.polynomial.derived(_columns)
+        self._columns: Columns = target.model.polynomial.derived(columns_of)
 
     @classmethod
     def within(cls, target: Target, most_seconds: float) -> "Gaps | None":
@@ -148,7 +148,7 @@ class Gaps:
         return np.where(np.isnan(known), features, known)
 
 
-def _columns(polynomial: Polynomial) -> Columns:
+def columns_of(polynomial: Polynomial) -> Columns:
     return Columns(polynomial.layout)
 
 
@@ -176,7 +176,7 @@ def _from_features(group: Group) -> Array:
 
 def _block_diagonal(blocks: Iterable[tuple[int, Array]]) -> Any:
     """Each matrix, so many times, along the diagonal of a sparse one."""
-    corner, entries, places = np.zeros((2, 1, 1), int), [], []
+    corner, entries, places = np.zeros((2, 1, 1), int), [np.zeros(0)], [np.zeros((2, 0), int)]
     for count, block in blocks:
         steps, cells = np.reshape(block.shape, (2, 1, 1)), np.array(block.nonzero())
         places.append((corner + steps * np.arange(count)[:, None] + cells[:, None]).reshape(2, -1))

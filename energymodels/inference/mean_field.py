@@ -1,19 +1,18 @@
 """Mean field: the independent distribution q that maximises E_q[−β·E] + H(q) ≤ log Z."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from energymodels.exact.factors import lookups
+from energymodels.exact.gaps import columns_of
 from energymodels.exact.graph import Graph
 from energymodels.exact.stacks import stack_tables
 from energymodels.exact.weights import Weights, as_index
-from energymodels.model.layout import Layout
 from energymodels.model.target import Target
-from energymodels.numerics.arrays import Array, offsets
-from energymodels.units.group import ONE
+from energymodels.numerics.arrays import Array
 
 __all__ = ["MeanField"]
 
@@ -47,14 +46,13 @@ class MeanField:
             for order, features in polynomial.monomials.items()
             if order > 2
         ]
-        first_state, self.tables = offsets(self.layout.n_states), []
+        self.states, self.tables = polynomial.derived(columns_of), []
         stacks = stack_tables(lookups(polynomial), self.layout.n_states, weights.coefficients)
         for units, values in stacks:
             axes = zip(units.T, values.shape[1:], strict=True)
-            states = [first_state[mine, None] + np.arange(size) for mine, size in axes]
+            states = [self.states.starts[mine, None] + np.arange(size) for mine, size in axes]
             forbidden = np.isinf(values)
             self.tables.append(_Tables(np.where(forbidden, 0, values), 1.0 * forbidden, states))
-        self.indicators: Any = _indicators(self.layout) if stacks else None
         self._hardest = 1.0
         if any(tables.forbidden.any() for tables in self.tables):
             self._hardest = 1e4 + 100 * np.abs(np.nan_to_num(weights.coefficients, neginf=0)).max()
@@ -96,10 +94,6 @@ class MeanField:
         best = np.arange(len(first)) + len(first) * (second > first + 1e-9)
         return bounds[best], means[best], np.asarray(settled)[best] & np.isfinite(bounds[best])
 
-    def probabilities(self, means: Array) -> Array:
-        """Those of each state of each finite unit."""
-        return np.asarray(np.hstack([means, np.ones((len(means), 1))]) @ self.indicators)
-
     def _tilt(self) -> Array:
         tilt = 0.02 * np.random.default_rng(0).random(self.layout.n_features)
         tilt[self.layout.first_feature] += 0.1
@@ -111,7 +105,7 @@ class MeanField:
         for features, coefficients in self.products:
             total += means[:, features].prod(axis=2) @ coefficients
         for tables in self.tables:
-            probabilities = self.probabilities(means)
+            probabilities = self.states.of(means)
             total += tables.average(tables.finite, probabilities).sum(axis=1)
             total[tables.average(tables.forbidden, probabilities).sum(axis=1) > 1e-12] = -np.inf
         return total
@@ -143,7 +137,7 @@ class _Colour:
                 (others, sparse.csr_array(entries, (len(rows), len(self.features))))
             )
         for finite, forbidden, states in whole.tables:
-            onto = whole.indicators[self.features].T.tocsr()
+            onto = whole.states.matrix[:, self.features]
             for axis, own in enumerate(states):
                 if (mine := np.diff(onto.indptr)[own[:, 0]] > 0).any():
                     moved = (np.moveaxis(t[mine], axis + 1, 1) for t in (finite, forbidden))
@@ -154,7 +148,7 @@ class _Colour:
         field: Array = means[:, self._read] @ self._pairs
         for others, onto in self._products:
             field += means[:, others].prod(axis=2) @ onto
-        probabilities = self._whole.probabilities(means) if self._tables else means
+        probabilities = self._whole.states.of(means) if self._tables else means
         for tables, onto in self._tables:
             field += (
                 tables.average(tables.finite - penalty * tables.forbidden, probabilities) @ onto
@@ -181,19 +175,3 @@ def _colour_classes(graph: Graph) -> Iterator[Array]:
         chosen = graph.independent_set(left)
         yield graph.units[chosen]
         left = left[~chosen[left]]
-
-
-def _indicators(layout: Layout) -> Any:
-    """The matrix that turns features, followed by a 1, into the indicators of states."""
-    first_state, parts = offsets(layout.n_states), []
-    for group in layout.groups:
-        if group.n_states:
-            units = layout.units[group.name]
-            states, slots, factors = map(np.array, zip(*group.indicators(), strict=True))
-            rows = np.where(
-                slots == ONE, layout.n_features, layout.first_feature[units, None] + slots
-            )
-            columns = first_state[units, None] + states
-            parts.append((np.tile(factors, group.size), rows.ravel(), columns.ravel()))
-    factors, rows, columns = map(np.concatenate, zip(*parts, strict=True))
-    return sparse.csr_array((factors, (rows, columns)), (layout.n_features + 1, first_state[-1]))

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from energymodels.model.layout import Layout
 from energymodels.model.model import Model
 from energymodels.model.polynomial import Polynomial
 from energymodels.model.sparse_table import SparseRows, SparseTable
 from energymodels.numerics.arrays import Array, slices
 from energymodels.units import Gaussian, Group
 
-__all__ = ["SparseRbm", "complete_cells"]
+__all__ = ["SparseRbm", "arrangement", "complete_cells"]
 
 # Numbers worked on at a time; few enough to stay in the processor's cache.
 _CHUNK = 2**17
@@ -23,18 +24,19 @@ _GRID = np.linspace(-6, 6, 49)
 class SparseRbm:
     """The weights as (unit, statistic, hidden feature). Cells come as SciPy's CSR arrays."""
 
-    def __init__(self, polynomial: Polynomial, coefficients: Array, dtype: type = float) -> None:
-        layout = polynomial.layout
+    def __init__(self, layout: Layout, values: Array, dtype: type = float) -> None:
+        """`values` holds the features' coefficients, and then the weights."""
         (self.group,) = (group for group in layout.groups if not group.hidden)
         self.visible = layout.features[self.group.name]
         self.hidden = np.flatnonzero(layout.hidden[layout.unit_of])
         self._layers = [group for group in layout.groups if group.hidden]
-        self.own = coefficients[self.visible].reshape(self.group.size, self.group.width)
-        self._hidden_own = coefficients[self.hidden]
-        # Where each of the polynomial's pairs lies among the weights.
-        self.places = polynomial.derived(_places)
-        self.weights: Array = np.zeros((*self.own.shape, len(self.hidden)), dtype)
-        self.weights.ravel()[self.places] = coefficients[polynomial.spans[2]]
+        self.own = values[self.visible].reshape(self.group.size, self.group.width)
+        self._hidden_own = values[self.hidden]
+        self.weights: Array = values[layout.n_features :].astype(dtype).reshape(*self.own.shape, -1)
+
+    @classmethod
+    def of(cls, model: Model) -> "SparseRbm":
+        return cls(model.layout, model.polynomial.derived(arrangement) @ model.coefficients)
 
     def features(self, cells: Any, statistics: Array) -> Any:
         """A sparse matrix of (row, visible feature), from statistics of shape (cell, width)."""
@@ -107,7 +109,7 @@ def complete_cells(model: Model, table: SparseTable, output: str) -> SparseTable
         raise ValueError("output is 'draws'; a SparseTable has 'best' and 'probabilities'")
     cells, rbm = (
         SparseRows("data", table, model).cells,
-        SparseRbm(model.polynomial, model.coefficients),
+        SparseRbm.of(model),
     )
     group, asked = rbm.group, np.flatnonzero(np.isnan(table.values))
     fields = rbm.hidden_fields(rbm.features(cells, group.statistics(cells.data)))
@@ -124,7 +126,8 @@ def complete_cells(model: Model, table: SparseTable, output: str) -> SparseTable
     return SparseTable.from_cells(table.rows, table.columns, best, table.shape)
 
 
-def _places(polynomial: Polynomial) -> Array:
+def arrangement(polynomial: Polynomial) -> Any:
+    """The sparse matrix that turns coefficients into the `values` of a `SparseRbm`."""
     layout = polynomial.layout
     is_hidden, pairs = layout.hidden[layout.unit_of], polynomial.monomials[2]
     first, second = is_hidden[pairs.T]
@@ -135,4 +138,7 @@ def _places(polynomial: Polynomial) -> Array:
         )
     number = np.where(is_hidden, is_hidden.cumsum(), (~is_hidden).cumsum()) - 1
     visible, hidden = np.where(second, pairs.T, pairs.T[::-1])
-    return np.asarray(number[visible] * is_hidden.sum() + number[hidden])
+    n, n_hidden = layout.n_features, is_hidden.sum()
+    rows = np.append(np.arange(n), n + number[visible] * n_hidden + number[hidden])
+    shape = n + (n - n_hidden) * n_hidden, polynomial.n_coefficients
+    return sparse.csr_array((np.ones(len(rows)), (rows, np.arange(len(rows)))), shape)

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import sparse
 
 from energymodels.engine.backend import Minibatch
-from energymodels.inference.sparse_rbm import SparseRbm
+from energymodels.inference.sparse_rbm import SparseRbm, arrangement
 from energymodels.learning.feed import Subset
 from energymodels.learning.gradient_rule import Gradient, GradientRule
 from energymodels.learning.optimizers import Adam
@@ -41,7 +42,7 @@ class SparseCD(GradientRule):
 
     def prepare(self, problem: Problem, rng: np.random.Generator) -> Problem:
         model, cells = problem.model, _cells(problem.rows, slice(None))
-        rbm = SparseRbm(model.polynomial, model.coefficients)
+        rbm = SparseRbm.of(model)
         if not cells.nnz:
             raise ValueError("data has no cells with a value; expected at least one")
         group, statistics = rbm.group, rbm.group.statistics(cells.data)
@@ -67,10 +68,21 @@ class SparseCD(GradientRule):
         return problem._replace(model=model, scales=(problem.scales * steps).astype(np.float32))
 
     def gradient(self, problem: Problem, rng: np.random.Generator) -> Gradient:
-        polynomial = problem.model.polynomial
+        model, polynomial, n = (
+            problem.model,
+            problem.model.polynomial,
+            problem.model.layout.n_features,
+        )
+        ends, arranging = (polynomial.targets, polynomial.sources), polynomial.derived(arrangement)
+        shape = polynomial.n_coefficients, len(problem.scales)
+        links = arranging @ sparse.csr_array((polynomial.factors, ends), shape)
+        start = polynomial.linked(model.parameter_vector())
+        constants = (arranging @ model.coefficients - links @ start)[:n]
 
         def gradient(theta: Array, batch: Minibatch) -> Array:
-            rbm = SparseRbm(polynomial, polynomial.coefficients(theta), np.float32)
+            values = links @ polynomial.linked(theta)
+            values[:n] += constants
+            rbm = SparseRbm(model.layout, values, np.float32)
             cells, group = _cells(problem.rows, batch.rows), rbm.group
             shares, rows = batch.weights[:, None].astype(np.float32), cells.tocoo().row
             data = chain = rbm.features(cells, group.statistics(cells.data))
@@ -80,11 +92,13 @@ class SparseCD(GradientRule):
                 chain = rbm.features(cells, group.statistics(group.draw(fields, rng)))
                 free = rbm.hidden_fields(chain)
             clamped, free = (shares * rbm.hidden_features(fields) for fields in (clamped, free))
-            found = np.zeros(polynomial.n_coefficients)
-            found[rbm.visible] = (data - chain).T @ shares[:, 0]
-            found[rbm.hidden] = (clamped - free).sum(axis=0)
-            found[polynomial.spans[2]] = (data.T @ clamped - chain.T @ free).ravel()[rbm.places]
-            return polynomial.chain_rule(theta, found)
+            values[rbm.visible] = (data - chain).T @ shares[:, 0]
+            values[rbm.hidden] = (clamped - free).sum(axis=0)
+            both = sparse.vstack([data, chain], format="csr")
+            values[n:] = (both.T @ np.vstack([clamped, -free])).ravel()
+            slope: Array = links.T @ values
+            slope[polynomial.is_scale] /= theta[polynomial.is_scale] ** 3
+            return slope
 
         return gradient
 
@@ -94,7 +108,7 @@ class SparseCD(GradientRule):
         """Σ log p(cell | the row's other cells), which is how `complete` predicts."""
         from scipy import special
 
-        rbm, cells = SparseRbm(model.polynomial, model.coefficients), _cells(rows, slice(None))
+        rbm, cells = SparseRbm.of(model), _cells(rows, slice(None))
         statistics, row_of = rbm.group.statistics(cells.data), cells.tocoo().row
         fields, scores = rbm.hidden_fields(rbm.features(cells, statistics)), np.empty(cells.nnz)
         for run in rbm.runs(cells.nnz):

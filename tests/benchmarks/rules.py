@@ -49,7 +49,7 @@ def recall(em, _, n=1000):
             before = s.copy()
             for i in range(n):
                 s[i] = np.sign(weights[i] @ s + 1e-6 * s[i])
-        return (s.T == x).mean(axis=1)
+        return (x == s.T).mean(axis=1)
 
     return lambda seed: (em.denoise(model, cues) == x).mean(axis=1), peer
 
@@ -161,6 +161,47 @@ def mean_field(em, options):
     ], peer
 
 
+def ratings(em, _, n_users=3000, n_films=1500, n_hidden=50):
+    """Three epochs of CD-1 by Adam. The result is whether each film's one rating is learned."""
+    from scipy import sparse
+
+    rng = np.random.default_rng(0)
+    users, films = np.nonzero(rng.random((n_users, n_films)) < 0.03)
+    stars, bounds = films % 5, np.searchsorted(users, np.arange(n_users + 1))
+    table, adam = em.SparseTable.from_cells(users, films, stars), em.Adam(0.015, 0.9)
+    v, h = em.Categorical("v", n_films, states=5), em.Binary("h", n_hidden, hidden=True)
+    model, ones = em.Model(em.Coupling(v, h)), np.ones(len(users), np.float32)
+    data = sparse.csr_array((ones, 5 * films + stars, bounds), (n_users, 5 * n_films))
+
+    def is_right(fields):
+        return fields.reshape(-1, 5).argmax(axis=1) == np.arange(n_films) % 5
+
+    def ours(seed):
+        found = em.fit(model, table, optimizer=adam, epochs=3, seed=seed).model.parameters
+        return is_right(found["v.bias"] + found["v-h.weight"].mean(axis=1) * n_hidden / 2)
+
+    def peer(seed):
+        rng = np.random.default_rng(seed)
+        # The last hidden unit is always on, and its weights are the biases.
+        w = 0.02 * rng.standard_normal((5 * n_films, n_hidden + 1), np.float32)
+        first, second = np.zeros_like(w), np.zeros_like(w)
+        for rows in np.array_split(np.hstack([rng.permutation(n_users) for _ in range(3)]), 72):
+            x = data[rows]
+            (up := sigmoid(x @ w))[:, -1], seen = 1, x.indices // 5
+            drawn = (rng.random(up.shape, np.float32) < up).astype(np.float32)
+            fields = np.einsum("csh,ch->cs", w.reshape(n_films, 5, -1)[seen], drawn[x.tocoo().row])
+            dreamt = 5 * seen + (fields + rng.gumbel(size=fields.shape)).argmax(axis=1)
+            y = sparse.csr_array((x.data, dreamt, x.indptr), x.shape)
+            (down := sigmoid(y @ w))[:, -1] = 1
+            gradient = x.T @ up - y.T @ down
+            first += 0.1 * (gradient - first)
+            second += 0.02 * (gradient**2 - second)
+            w += adam.rate * first / (np.sqrt(second) + 1e-8)
+        return is_right(w[:, -1] + w[:, :-1].sum(axis=1) / 2)
+
+    return ours, peer
+
+
 def classify(em, _, name):
     """Held-out accuracy."""
     from sklearn import datasets as bundled
@@ -204,6 +245,7 @@ RACES = {
         "scikit-learn",
     ),
     "logistic": ("logistic regression, 2,000 × 5", logistic, "scikit-learn"),
+    "ratings": ("three epochs of 135,000 ratings", ratings, "numpy"),
     "layers": ("1,000 draws of a 784-200-200 network", partial(layers, n=1000), "numpy"),
     "layers-many": ("20,000 draws of the same", partial(layers, n=20_000), "numpy"),
     "autoregressive": ("1,000 draws of 784 autoregressive bits", autoregressive, "numpy"),
