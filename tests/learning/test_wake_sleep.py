@@ -278,3 +278,14 @@ def test_greedy_layers_start_q_at_each_rbm_s_posterior():
 def test_a_rule_that_does_not_fit_says_so(model, rule, message):
     with pytest.raises((TypeError, ValueError), match=message):
         em.fit(model, [[0, 1, 1]], rule=rule)
+
+
+def test_units_that_are_drawn_in_order_are_the_same_on_any_threads():
+    y, c = em.Gaussian("y", 70), em.Categorical("c", 40, states=3)
+    model = em.Model(em.Coupling(c, c), em.Coupling(c, y)).directed()
+    model = model.with_parameters({"c-y.weight": 0.01})
+    found = []
+    for count in (1, 3):
+        with em.threads(count):
+            found.append(em.sample(model, 333, n_chains=1, seed=0)["y"])
+    np.testing.assert_array_equal(*found)
