@@ -1,6 +1,5 @@
 """Where function terms enter the sweep, for the units of serial stages."""
 
-import functools
 from typing import Any
 
 import numba
@@ -36,14 +35,16 @@ from energymodels.units._unit_kernels import PIECE
 __all__ = ["visit", "visit_address"]
 
 
+_CALLBACKS: list[Callback] = []
+
+
 def visit_address(graph: Graph, tiles: Tiles, scratch: Scratch) -> int:
-    context = numba.typeof((graph.wiring, np.zeros(0), tiles, scratch, graph.stages))
-    return _callback(numba.void(numba.types.CPointer(context), *[numba.int64] * 5)).address
-
-
-@functools.cache
-def _callback(signature: Any) -> Callback:
-    return Callback(visit, signature)
+    """All chains' arrays have the same types, which take a millisecond to work out."""
+    if not _CALLBACKS:
+        context = numba.typeof((graph.wiring, np.zeros(0), tiles, scratch, graph.stages))
+        signature = numba.void(numba.types.CPointer(context), *[numba.int64] * 5)
+        _CALLBACKS.append(Callback(visit, signature))
+    return _CALLBACKS[0].address
 
 
 def visit(context: Any, task: int, tile: int, stage: int, position: int, count: int) -> None:

@@ -1,6 +1,7 @@
 """What a sweep does at each stage."""
 
 from typing import NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -14,6 +15,10 @@ __all__ = ["Actions", "Roles", "roles_at", "table_for"]
 
 # For each stage, the roles of the unit kernels that move it and report on it, or None.
 Roles: TypeAlias = tuple[tuple[str | None, str | None], ...]
+
+# They hold addresses, so they are kept beside their plans, which may go to other processes.
+_TABLES = WeakKeyDictionary[Plan, dict[tuple[Roles, int], Array]]()
+_MOST_TABLES = 16
 
 
 class Actions(NamedTuple):
@@ -36,6 +41,15 @@ def roles_at(
 
 
 def table_for(plan: Plan, roles: Roles, lanes: int) -> Array:
+    tables = _TABLES.setdefault(plan, {})
+    if (table := tables.get((roles, lanes))) is None:
+        if len(tables) >= _MOST_TABLES:
+            tables.clear()
+        table = tables[roles, lanes] = _new_table(plan, roles, lanes)
+    return table.copy()
+
+
+def _new_table(plan: Plan, roles: Roles, lanes: int) -> Array:
     rows: list[list[int]] = []
     leader = 0
     for index, (stage, (mover, reporter)) in enumerate(zip(plan.stages, roles, strict=True)):

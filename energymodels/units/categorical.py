@@ -132,13 +132,12 @@ class Categorical(Group):
 
 
 def one_hot(states: Array, width: int) -> Array:
-    """Indicators along a new last axis, which are all NaN where a state is."""
+    """Indicators along a new last axis: all NaN where a state is, and all 0 for a state of −1."""
     states = np.asarray(states)
     rows = np.zeros((states.size, width), states.dtype if states.dtype.kind == "f" else float)
-    is_unknown = np.isnan(states).ravel()
-    known = np.where(is_unknown, 0, states.ravel()).astype(np.intp)
-    rows.ravel()[np.arange(0, rows.size, width) + known] = 1
-    rows[is_unknown] = np.nan
+    known = np.flatnonzero(states >= 0)
+    rows.ravel()[known * width + states.ravel()[known].astype(np.intp)] = 1
+    rows[np.isnan(states).ravel()] = np.nan
     return rows.reshape(*states.shape, width)
 
 

@@ -31,8 +31,9 @@ def _check_distances(a: em.Group, b: em.Group) -> None:
 
 def _meanings(group: em.Group) -> dict[Any, float]:
     """The number that a function receives for each of a finite unit's states."""
-    states, levels = group.state_labels, group.levels
-    return {} if states is None or levels is None else dict(zip(states, levels, strict=True))
+    states = getattr(group, "states", None)
+    numbers = [] if group.levels is None else group.levels.tolist()
+    return dict(zip(states if isinstance(states, tuple) else numbers, numbers, strict=True))
 
 
 @em.term(name="terms.potts", check=_check_comparable)

@@ -12,6 +12,7 @@ from . import (
     conversions,
     exact,
     factors,
+    fitting,
     growth,
     harmoniums,
     helmholtz,
@@ -23,6 +24,7 @@ from . import (
     queries,
     reals,
     report,
+    rules,
     spins,
     startup,
     training,
@@ -48,6 +50,8 @@ MODULES = (
     queries,
     program_survey,
     conversions,
+    fitting,
+    rules,
 )
 CASES = {name: case for module in MODULES for name, case in module.CASES.items()}
 BUDGETS = startup.BUDGETS | growth.BUDGETS
