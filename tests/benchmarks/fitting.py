@@ -54,7 +54,7 @@ def ours(job, share):
     def run(seed):
         groups = [
             em.UNITS[kind](
-                f"x{i}", n, hidden=i > 0, bias=0.0 if i else bias, **options.get(kind, {})
+                f"x{i}", n, hidden=i > 0, bias=np.zeros(n) if i else bias, **options.get(kind, {})
             )
             for i, (kind, n) in enumerate(zip(job.kinds, job.sizes, strict=True))
         ]
