@@ -42,11 +42,11 @@ class Run:
         problem, learner, done = self.problem, self._learner, self.done
         count = min(most, getattr(learner, "at_once", 1))
         factors = [self._schedule(at / problem.n_updates) for at in range(done, done + count)]
-        number = done - self._begun + 1
-        when = (
-            (number, factors[0]) if count == 1 else (number + np.arange(count), np.array(factors))
-        )
-        step = self.optimizer.step(*when, problem.weight_decay, problem.l1)
+        number, penalties = done - self._begun + 1, (problem.weight_decay, problem.l1)
+        if count == 1:
+            step = self.optimizer.step(number, factors[0], *penalties)
+        else:
+            step = self.optimizer.step(number + np.arange(count), np.array(factors), *penalties)
         if not learner.step(self._feed.batches(done, count, self._rng), step):
             raise RunawayError("the parameters are no longer finite")
         self.done += count

@@ -40,8 +40,9 @@ class Gpu:
         self, training: Training, rng: np.random.Generator, tuning: Tuning | None = None
     ) -> Backend:
         """The engine's own backend, built from this device's parts."""
-        own = (functools.partial(part, self.runtime) for part in (GpuStatistics, GpuBlockUpdate))
-        parts = Parts(self.put, self.get, self.chains, GpuBatch, *own)
+        statistics = functools.partial(GpuStatistics, self.runtime)
+        blocks = functools.partial(GpuBlockUpdate, self.runtime)
+        parts = Parts(self.put, self.get, self.chains, GpuBatch, statistics, blocks)
         return CpuBackend(training, rng, tuning, parts=parts)
 
     def structure(self, plan: Plan) -> Structure:

@@ -127,3 +127,26 @@ def test_optimizers_follow_their_formulas(optimizer):
             )
     trained = em.fit(model, data, optimizer=optimizer, epochs=6).model
     np.testing.assert_allclose(trained.parameters["v.bias"], bias, atol=1e-5)
+
+
+@pytest.mark.parametrize("n_rows", [1, 70])
+def test_blocks_that_share_a_source_get_their_own_gradients(n_rows):
+    # Given the inputs, the outputs are independent, so the gradient has no noise.
+    source, sizes = em.Input("u", 150), {"a": 40, "b": 33, "c": 137}
+    model = at_random(em.Model(*(em.Coupling(source, em.Binary(*item)) for item in sizes.items())))
+    rng = np.random.default_rng(0)
+    data = {name: rng.random((n_rows, size)) < 0.3 for name, size in ({"u": 150} | sizes).items()}
+    options = {"optimizer": em.SGD(1.0, momentum=0), "centering": False, "weight_decay": 0}
+    scales = []
+
+    def backend(training, rng):
+        scales.append(training.scales)
+        return CpuBackend(training, rng)
+
+    trained = em.fit(model, data, rule=em.CD(1), epochs=1, backend=backend, **options).model
+    for name in sizes:
+        key, inputs = f"u-{name}.weight", data["u"].astype(float)
+        weight, steps = model.parameters[key], scales[0][model.entries[key]].reshape(150, -1)
+        errors = data[name] - expit(inputs @ weight + model.parameters[f"{name}.bias"])
+        found = (trained.parameters[key] - weight) / steps**2
+        np.testing.assert_allclose(found, inputs.T @ errors / n_rows, atol=1e-4)

@@ -12,6 +12,7 @@ import pytest
 from scipy.special import expit
 
 import energymodels as em
+from energymodels.engine import backend
 from energymodels.learning import feed
 from tests.learning.samples import TEST, TRAIN
 
@@ -93,6 +94,14 @@ RUNS = {
     ),
     "search": (em.Model(em.Binary("v", 20)), TRAIN, {"rule": Means()}),
 }
+
+
+@pytest.mark.parametrize("name", ["blocks", "inputs", "locked", "natural"])
+def test_updates_made_together_equal_those_made_one_by_one(name, monkeypatch):
+    model, data, options = RUNS[name]
+    together = em.fit(model, data, seed=0, **options)
+    monkeypatch.setattr(backend, "_MOST_UPDATES", 1)
+    same(em.fit(model, data, seed=0, **options), together)
 
 
 @pytest.fixture
