@@ -17,7 +17,7 @@ from energymodels.model.pairwise import is_pairwise
 from energymodels.model.polynomial import Polynomial
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array, offsets
-from energymodels.units.group import ONE, Group
+from energymodels.units.group import Group
 
 __all__ = ["Columns", "Filled", "Gaps", "Quadratic", "columns_of", "count_states", "fill"]
 
@@ -168,10 +168,7 @@ def count_states(free: Array, widths: Array) -> Array:
 
 def _from_features(group: Group) -> Array:
     """A unit's columns as sums of its statistics and, last, of 1."""
-    matrix = np.zeros((max(group.n_states, 1), group.width + 1))
-    for state, slot, factor in group.indicators() if group.n_states else [(0, 0, 1.0)]:
-        matrix[state, group.width if slot == ONE else slot] = factor
-    return matrix
+    return group.indicator_matrix() if group.n_states else np.eye(1, group.width + 1)
 
 
 def _block_diagonal(blocks: Iterable[tuple[int, Array]]) -> Any:

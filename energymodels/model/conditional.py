@@ -13,7 +13,7 @@ from scipy import sparse
 from energymodels.model.polynomial import Polynomial
 from energymodels.model.propriety import NotNormalisableError
 from energymodels.numerics.arrays import Array, offsets, slices
-from energymodels.units.group import ONE, Group
+from energymodels.units.group import Group
 
 __all__ = ["FORBIDDEN", "Conditional", "Links", "conditionals", "is_matrix"]
 
@@ -118,7 +118,7 @@ class Conditional:
     @property
     def _onto(self) -> Array:
         """The field, as (state, statistic), that a log-weight on each state amounts to."""
-        return _indicator_matrix(self.group)[:, :-1]
+        return self.group.indicator_matrix()[:, :-1]
 
     def _linear_field(self, features: Array, coefficients: Array) -> Array:
         field = np.tile(coefficients[self.own].astype(np.float64).ravel(), (len(features), 1))
@@ -202,7 +202,7 @@ def _tables(polynomial: Polynomial, ranks: Array) -> Iterator[Links]:
             parents, steps = [nothing], [nothing]
             for units, stride in zip(all_units[rows].T[~pattern], strides[~pattern], strict=True):
                 group = layout.groups[layout.group_of[units[0]]]
-                by_feature = stride * np.arange(group.n_states) @ _indicator_matrix(group)
+                by_feature = stride * np.arange(group.n_states) @ group.indicator_matrix()
                 parents.append(layout.first_feature[units, None] + np.arange(group.width))
                 steps.append(np.tile(by_feature[:-1], (len(rows), 1)))
                 spots += by_feature[-1]
@@ -213,14 +213,6 @@ def _tables(polynomial: Polynomial, ranks: Array) -> Iterator[Links]:
 def _among(kind: list[Links], units: slice) -> tuple[Links, ...]:
     mine = (x.take((x.children >= units.start) & (x.children < units.stop)) for x in kind)
     return tuple(x._replace(children=x.children - units.start) for x in mine if len(x.spots))
-
-
-def _indicator_matrix(group: Group) -> Array:
-    """[x is in each state] as a sum of the unit's statistics and, in the last column, 1."""
-    matrix = np.zeros((group.n_states, group.width + 1))
-    for state, slot, factor in group.indicators():
-        matrix[state, group.width if slot == ONE else slot] = factor
-    return matrix
 
 
 def _members(labels: Array, n_labels: int) -> list[Array]:

@@ -122,11 +122,9 @@ class Tabulation:
         """For each member: some slots, and each state's indicator in those, as (state, slot)."""
         bases = []
         for group in self.groups:
-            slots = sorted({int(slot) for _, slot, _ in group.indicators()}, key=lambda s: s != ONE)
-            matrix = np.zeros((group.n_states, len(slots)))
-            for state, slot, factor in group.indicators():
-                matrix[state, slots.index(slot)] += factor
-            bases.append((slots, matrix))
+            matrix = group.indicator_matrix()
+            slots = [slot for slot in range(ONE, group.width) if matrix[:, slot].any()]
+            bases.append((slots, matrix[:, slots]))
         return bases
 
     def _transform(self, tables: Array, backwards: bool = False) -> Array:

@@ -194,6 +194,13 @@ class Group(Parametrised):
         """[x is in state a] = Σ factor · statistic, as triples (a, statistic or `ONE`, factor)."""
         return [(state, state, 1.0) for state in range(self.width)]
 
+    def indicator_matrix(self) -> Array:
+        """`indicators` as (state, statistic), with a last column for `ONE`."""
+        matrix = np.zeros((self.n_states, self.width + 1))
+        for state, slot, factor in self.indicators():
+            matrix[state, slot] = factor
+        return matrix
+
     def variances(self, mean: Array) -> Array:
         """Each statistic's variance as far as the means imply it, and otherwise 0."""
         return np.asarray(mean * (1 - mean))
