@@ -32,11 +32,7 @@ class Links(NamedTuple):
 
 @kernel
 def chain_gradient(
-    by_entry: Array,
-    gradient: Array,
-    theta: Array,
-    links: Links,
-    centring: Array,
+    by_entry: Array, gradient: Array, theta: Array, links: Links, centring: Array
 ) -> None:
     """Complete the coefficients' `gradient` with the features', centre it, and carry it to θ."""
     means, pulls = centring[0], centring[1]

@@ -207,11 +207,8 @@ def step_blocks(
         block, first_row, to = panels[panel, 0], panels[panel, 1], panels[panel, 2]
         target, n, source = blocks[block, 0], blocks[block, 1], blocks[block, 2] + first_row
         m, width = min(PANEL, blocks[block, 3] - first_row), blocks[block, 5]
-        start, first, last = (
-            blocks[block, 4] + first_row * width,
-            panels[panel, 3],
-            panels[panel, 4],
-        )
+        start = blocks[block, 4] + first_row * width
+        first, last = panels[panel, 3], panels[panel, 4]
         own, twin = (dense, start, width), (dense, blocks[block, 6] + first_row, blocks[block, 7])
         pitch = (last - first + WIDTH - 1) // WIDTH * WIDTH + WIDTH // 2
         if known[0] != source or known[1] != first:

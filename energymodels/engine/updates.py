@@ -1,4 +1,4 @@
-"""A gradient step on the parameters, applied to the weights that the chains run on.
+"""A gradient step on entries of θ, and from those to the weights that the chains run on.
 
 Centering steps as if each pair's energy were W·(xᵢ − μᵢ)(xⱼ − μⱼ). The model is the same, but the
 gradient of W loses the part that the biases can account for, and the biases take up −ΔW·μ.

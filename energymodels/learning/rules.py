@@ -67,10 +67,9 @@ class ChainRule(Rule):
         known = rows.features(rng.choice(rows.n_rows, max(n_chains, _N_STARTS), p=shares), rng)
         start = start_chains(Target(model, 1.0, known).checked(), len(known), rng).read()
         training = Training(model, phases, problem.scales, problem.decays, problem.biases, start)
-        watches, seconds = self.redraw and n_chains, self.seconds(problem)
-        redraw = (
-            Redraw(problem, phases, known.astype(np.float32), seconds, rng) if watches else None
-        )
+        redraw, seconds = None, self.seconds(problem)
+        if self.redraw and n_chains:
+            redraw = Redraw(problem, phases, known.astype(np.float32), seconds, rng)
         at_once = min(updates_at_once(training), math.ceil(_PROMPT / seconds))
         return _ChainLearner(problem.backend(training, rng), redraw, at_once)
 
