@@ -1,5 +1,5 @@
 """Exact answers, in float64."""
 
-from energymodels.exact.solver import Solution, Solver, TooCostlyError
+from energymodels.exact.solver import Solver, TooCostlyError
 
-__all__ = ["Solution", "Solver", "TooCostlyError"]
+__all__ = ["Solver", "TooCostlyError"]

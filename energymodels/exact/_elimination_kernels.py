@@ -20,6 +20,8 @@ from energymodels.numerics.vectors import WIDTH, item, store
 
 # The most entries of a message that are worked on at a time.
 BLOCK = 512
+# A smaller sum of products may have lost its largest terms to underflow.
+_FAINT = 1e-100
 _CONSTANT, _CONTIGUOUS, _SCATTERED = range(3)
 # The rows of `Work.inputs`.
 _START, _STRIDE, _KIND, _CHILD = range(4)
@@ -62,6 +64,10 @@ class Work(NamedTuple):
     digits: Array
     # A block of log-weights for each state, and then a block of maxima and one of sums.
     table: Array
+    # For each state, the sum of the inputs that are constant over a block.
+    constants: Array
+    # Like `table`, for the other inputs' weights, if those are the same in every block.
+    steady: Array
 
 
 class Draws(NamedTuple):
@@ -216,13 +222,24 @@ def _advance(t: Tree, w: Work, b: int, n_inputs: int, n_outer: int) -> None:
             return
 
 
-@subroutine
-def _add_inputs(w: Work, n_inputs: int, n_states: int, block: int) -> None:
+@inline
+def _add_constants(w: Work, n_inputs: int, n_states: int) -> float:
+    """Returns the highest of the sums."""
+    highest = -np.inf
     for state in range(n_states):
-        total, constant = w.table[state * block :], 0.0
+        constant = 0.0
         for i in range(n_inputs):
             if w.inputs[_KIND, i] == _CONSTANT:
                 constant += w.values[w.inputs[_START, i] + state * w.inputs[_STRIDE, i]]
+        w.constants[state], highest = constant, max(highest, constant)
+    return highest
+
+
+@subroutine
+def _add_inputs(w: Work, table: Array, n_inputs: int, n_states: int, block: int) -> None:
+    """Fill a table with the constants and the other inputs."""
+    for state in range(n_states):
+        total, constant = table[state * block :], w.constants[state]
         for j in range(block):
             total[j] = constant
         for i in range(n_inputs):
@@ -268,6 +285,47 @@ def _normalise(table: Array, n_states: int, block: int, maximise: bool) -> tuple
     return top, total
 
 
+@subroutine
+def _weigh_steady(t: Tree, w: Work, b: int, n_inputs: int, n_outer: int, block: int) -> bool:
+    """Fill `steady`, if only the constants change from block to block, as in a chain's lanes."""
+    if t.messages[b + 1] - t.messages[b] <= 2 * block:
+        return False
+    for i in range(n_inputs):
+        for digit in range(n_outer):
+            if w.strides[i, digit] and w.inputs[_KIND, i] != _CONSTANT:
+                return False
+    for state in range(t.n_states[b]):
+        w.constants[state] = 0.0
+    _add_inputs(w, w.steady, n_inputs, t.n_states[b], block)
+    _normalise(w.steady, t.n_states[b], block, False)
+    return True
+
+
+@inline
+def _weigh(
+    w: Work, n_inputs: int, n_states: int, block: int, is_steady: bool, maximise: bool
+) -> tuple[Array, Array]:
+    """Fill `table` with a block's weights, and return the logs of their scales, and their sums."""
+    highest = _add_constants(w, n_inputs, n_states)
+    if is_steady:  # A product then takes the place of each exponential.
+        top, total = w.table[n_states * block :], w.table[(n_states + 1) * block :]
+        steady, n_faint = w.steady[n_states * block :], 0
+        for j in range(block):
+            top[j], total[j] = steady[j] + highest, 0.0
+        for state in range(n_states):
+            mine, steady = w.table[state * block :], w.steady[state * block :]
+            factor = exp(w.constants[state] - highest)
+            for j in range(block):
+                mine[j] = factor * steady[j]
+                total[j] += mine[j]
+        for j in range(block):
+            n_faint += total[j] < _FAINT
+        if not n_faint:
+            return top, total
+    _add_inputs(w, w.table, n_inputs, n_states, block)
+    return _normalise(w.table, n_states, block, maximise)
+
+
 @inline
 def _known_cell(cliques: Cliques, known: Array, c: int) -> int:
     cell: int = cliques.starts[c]
@@ -282,9 +340,9 @@ def collect(cliques: Cliques, t: Tree, w: Work, maximise: bool, log_z: Array) ->
     for b in range(len(t.units)):
         n_inputs = _list_inputs(cliques, t, w, b)
         n_outer, block = _list_offsets(t, w, b, n_inputs)
+        is_steady = not maximise and _weigh_steady(t, w, b, n_inputs, n_outer, block)
         for start in range(t.messages[b], t.messages[b + 1], block):
-            _add_inputs(w, n_inputs, t.n_states[b], block)
-            top, total = _normalise(w.table, t.n_states[b], block, maximise)
+            top, total = _weigh(w, n_inputs, t.n_states[b], block, is_steady, maximise)
             message = w.values[start:]
             for j in range(block):
                 message[j] = top[j] + (0.0 if maximise else log(total[j]))
@@ -318,12 +376,12 @@ def distribute(cliques: Cliques, t: Tree, w: Work, shares: Array) -> None:
     for b in range(len(t.units) - 1, -1, -1):
         n_inputs = _list_inputs(cliques, t, w, b)
         n_outer, block = _list_offsets(t, w, b, n_inputs)
+        is_steady = _weigh_steady(t, w, b, n_inputs, n_outer, block)
         for start in range(t.messages[b], t.messages[b + 1], block):
-            _add_inputs(w, n_inputs, t.n_states[b], block)
-            _, total = _normalise(w.table, t.n_states[b], block, False)
+            _, total = _weigh(w, n_inputs, t.n_states[b], block, is_steady, False)
             scope_probability = w.values[start:]
             for j in range(block):
-                total[j] = scope_probability[j] / (total[j] if total[j] > 1.0 else 1.0)
+                total[j] = scope_probability[j] / (total[j] if total[j] > 0.0 else 1.0)
             for state in range(t.n_states[b]):
                 _add_beliefs(t.messages, w, n_inputs, state, block, total, shares)
             _advance(t, w, b, n_inputs, n_outer)
@@ -387,8 +445,7 @@ def trace(cliques: Cliques, t: Tree, w: Work, d: Draws, maximise: bool, count: i
         for first in range(0, n_slots, BLOCK):
             block = min(BLOCK, n_slots - first)
             _list_slots(w, d, scope, n_inputs, d.firsts[first : first + block])
-            _add_inputs(w, n_inputs, n_states, block)
-            below, total = _normalise(w.table, n_states, block, maximise)
+            below, total = _weigh(w, n_inputs, n_states, block, False, maximise)
             for state in range(n_states - 1):
                 mine, thresholds = w.table[state * block :], d.thresholds[state, first + 1 :]
                 for j in range(block):

@@ -24,7 +24,10 @@ _MOST_DRAWS, _DRAWS_FEATURES = 2**14, 2**23
 
 
 class Elimination(Method):
-    """Known units in longer products must have proper states, not probabilities."""
+    """Known units in longer products must have proper states, not probabilities.
+
+    So must those of its own `units` that a row knows, which are pinned there.
+    """
 
     least_seconds = 1.5e-4
 
@@ -46,37 +49,39 @@ class Elimination(Method):
         return f"variable elimination of width {np.diff(self.order.starts).max()}"
 
     def solve(self, weights: Weights, given: Given, n_moments: int) -> tuple[Array, Array]:
-        n_rows, n_features = given.known.shape
-        with_cliques, moments = n_moments > n_features, np.empty((n_rows, n_moments))
-        run = _Run(self, weights, given, 1 if with_cliques else min(self.lanes, n_rows))
+        if n_moments > given.known.shape[1]:
+            run, moments = _Run(self, weights, given, 1), np.empty((len(given.known), n_moments))
+            for rows in run.batches():
+                run.fill_means(means := given.known[rows].astype(np.float64), np.ones(1))
+                moments[rows] = run.take_moments(rows.start)
+                moments[rows, : means.size] = means
+            return run.log_z, moments
+        run = _Run(self, weights, given, self.lanes)
+        means = given.known[:, :n_moments].astype(np.float64, "C")
         for rows in run.batches():
             if n_moments:
-                means = run.means(rows, np.ones(1) if with_cliques else None)
-                if with_cliques:
-                    moments[rows] = run.take_moments(rows.start)
-                moments[rows, :n_features] = means
-        return run.log_z, moments
+                run.fill_means(means[rows], None)
+        return run.log_z, means
 
     def sums(self, weights: Weights, given: Given, shares: Array) -> tuple[Array, Array, Array]:
-        run = _Run(self, weights, given, min(self.lanes, len(shares)))
-        means, total = np.empty(given.known.shape), np.zeros(weights.polynomial.n_coefficients)
+        run, means = _Run(self, weights, given, self.lanes), given.known.astype(np.float64, "C")
+        total = np.zeros(weights.polynomial.n_coefficients)
         for rows in run.batches():
-            means[rows] = run.means(rows, shares[rows])
+            run.fill_means(means[rows], shares[rows])
             if self.calls.mixed_seconds or rows.stop == len(shares):
                 total += run.take_moments(rows.start)
         total[: given.known.shape[1]] = shares @ means
         return run.log_z, means, total
 
     def most_probable(self, weights: Weights, given: Given) -> tuple[Array, Array]:
-        run = _Run(self, weights, given, min(self.lanes, len(given.known)), maximise=True)
+        run = _Run(self, weights, given, self.lanes, maximise=True)
         pieces = [features for _, features in run.draws(1, np.zeros(STREAM_WORDS, np.uint32))]
         return run.log_z, np.concatenate(pieces)
 
     def draws(
         self, weights: Weights, given: Given, count: int, rng: np.random.Generator
     ) -> Iterator[tuple[slice, Array]]:
-        run = _Run(self, weights, given, min(self.lanes, len(given.known)))
-        return run.draws(count, new_streams(rng, 1)[0])
+        return _Run(self, weights, given, self.lanes).draws(count, new_streams(rng, 1)[0])
 
 
 class _Run:
@@ -88,11 +93,11 @@ class _Run:
         self._given, self._maximise, self.log_z = given, maximise, given.constant.copy()
         self._layout = layout = weights.polynomial.layout
         self._factors = factors = weights.polynomial.derived(Factors)
-        self._states = factors.states_of(plan.units)
+        lanes = min(lanes, len(given.known))
         # Functions' tables follow the factors' values, and the states' own log-weights those.
         self._tables, self._coefficients = plan.calls.tables, weights.coefficients
         self._starts = factors.n_values + offsets([table.size for table in self._tables])
-        self._own = slice(self._starts[-1], self._starts[-1] + lanes * len(self._states))
+        self._own = slice(self._starts[-1], self._starts[-1] + lanes * int(plan.n_states.sum()))
         starts = zip(self._tables, self._starts, strict=False)
         blocks = [table.block(start, layout.n_states) for table, start in starts]
         self._cliques = factors.cliques_with(blocks) if blocks else factors.cliques
@@ -126,36 +131,34 @@ class _Run:
             digit_of=np.empty(size, np.int64),
             digits=np.empty(width, np.int64),
             table=np.empty(n_table),
+            constants=np.empty(plan.n_states.max()),
+            steady=np.empty(n_table),
         )
         self._tabulate(0, reads_known=False)
 
     def batches(self) -> Iterator[slice]:
         """Send the messages of each batch of rows in turn, and add to their `log_z`."""
         lanes, factors = self._tree.lanes, self._factors
-        own = self._work.values[self._own].reshape(-1, lanes).T
+        own = self._work.values[self._own].reshape(-1, lanes)
         for rows in slices(len(self.log_z), lanes):
             # Lanes past the last row keep what they held.
             given, used = self._given.take(rows), slice(rows.stop - rows.start)
-            own[used] = factors.own(given, self._states)
+            factors.write_own(self._tree.units, given, own)
             if factors.reads_known:
                 self._work.known[used] = state_numbers(self._layout, given.known)
             self._tabulate(rows.start, reads_known=True)
             kernels.collect(self._cliques, self._tree, self._work, self._maximise, self.log_z[rows])
             yield rows
 
-    def means(self, rows: slice, shares: Array | None) -> Array:
-        """The batch's mean features. With `shares`, its cliques count towards `take_moments`."""
-        n_rows, lanes, by_entry = rows.stop - rows.start, self._tree.lanes, np.zeros(0)
+    def fill_means(self, means: Array, shares: Array | None) -> None:
+        """Fill the batch's NaN. With `shares`, its cliques count towards `take_moments`."""
+        lanes, beliefs, by_entry = self._tree.lanes, self._work.beliefs[self._own], np.zeros(0)
         if shares is not None:
             by_entry = np.zeros((kernels.BLOCK // lanes, lanes))
-            by_entry[:, :n_rows] = shares
-        beliefs, given = self._work.beliefs[self._own], self._given.take(rows)
+            by_entry[:, : len(means)] = shares
         beliefs[...] = 0
         kernels.distribute(self._cliques, self._tree, self._work, by_entry.ravel())
-        features, found = self._factors.means(self._states, beliefs.reshape(-1, lanes).T[:n_rows])
-        means = given.known.copy()
-        means[:, features] = found
-        return means if given.pins is None else np.where(np.isnan(given.pins), means, given.pins)
+        self._factors.fill_means(self._tree.units, beliefs.reshape(-1, lanes), means)
 
     def take_moments(self, row: int) -> Array:
         """The cliques' moments since the last call. Functions read the known units of `row`."""

@@ -11,7 +11,7 @@ from energymodels.exact.graph import Graph
 from energymodels.exact.layer import Layer, choose_layer, is_gated
 from energymodels.exact.listing import Listing
 from energymodels.exact.method import Method
-from energymodels.exact.weights import Given, Weights
+from energymodels.exact.weights import Given, Weights, as_index
 from energymodels.model.polynomial import Polynomial
 from energymodels.numerics.arrays import Array, slices
 
@@ -77,6 +77,10 @@ class Enumeration(Method):
 
     def solve(self, weights: Weights, given: Given, n_moments: int) -> tuple[Array, Array]:
         listing, n_rows = self._listing(weights), len(given.known)
+        if 0 < n_moments == given.known.shape[1] and not len(self._listed):
+            means, expansion = listing.at(given, np.zeros(n_rows, np.int64))
+            means[:, listing.layer.columns] = listing.layer.mean(expansion, with_variances=False)
+            return given.constant + expansion.strict_constant(), means
         # Weights are summed relative to the highest so far.
         tops, totals = np.full(n_rows, -np.inf), np.zeros(n_rows)
         sums = np.zeros((n_rows, n_moments))
@@ -116,8 +120,9 @@ class Enumeration(Method):
             # Draws of one row that have the same listed state share its fields.
             rows = np.r_[piece] // count
             _, firsts, alike = np.unique(rows + 1j * states[piece], True, True)
-            features, expansion = listing.at(given.take(rows[firsts]), states[piece][firsts])
-            listing.layer.draw(expansion, alike, features := features[alike], rng)
+            distinct = given.take(as_index(rows[firsts]))
+            features, expansion = listing.at(distinct, states[piece][firsts])
+            listing.layer.draw(expansion, alike, features := features[as_index(alike)], rng)
             yield piece, features
 
     def _draw_states(

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from energymodels.exact._factor_kernels import States, fill_means, write_own
 from energymodels.exact.weights import Given
 from energymodels.model.layout import Layout
 from energymodels.model.polynomial import Polynomial
@@ -36,22 +37,18 @@ class Cliques(NamedTuple):
 
 
 class Factors:
-    """Products over the same units add into one table. Those with a continuous unit are left out.
+    """Products over the same units add into one table.
 
-    Single features are left out too. States are numbered unit by unit from `first_state`, and in
-    state s the feature `feature_of[s]` is `value_of[s]`. The unit's other features are 0, but for
-    x in a kind that has it beside its indicators.
+    Those with a continuous unit are left out, and so are single features.
     """
 
     def __init__(self, polynomial: Polynomial) -> None:
         self._polynomial, layout = polynomial, polynomial.layout
-        self.first_state = offsets(layout.n_states)
-        self.feature_of, self.value_of, self._x_of = _state_features(layout)
-        self._first_of = layout.first_feature.repeat(layout.n_states)
-        self._has_x = any(group.first_indicator for group in layout.groups)
-        places = np.append(self.feature_of, self._first_of), np.tile(np.arange(len(self._x_of)), 2)
-        entries = (np.append(self.value_of, self._x_of), places)
-        self._statistics = sparse.csr_array(entries, (layout.n_features, len(self.value_of)))
+        self._states = states = _states(layout)
+        self.first_state, each = states.first, np.arange(len(states.x))
+        places = np.append(states.feature, states.x_feature), np.tile(each, 2)
+        entries = (np.append(states.value, states.x), places)
+        self._statistics = sparse.csr_array(entries, (layout.n_features, len(each)))
         self._statistics.eliminate_zeros()
         blocks, self.n_values = [], polynomial.n_coefficients
         links: list[tuple[Array, Array, Array]] = []
@@ -80,37 +77,20 @@ class Factors:
         """What `cliques` index: the coefficients, and then the tables of the products."""
         return np.concatenate([coefficients, np.atleast_1d(self._spread @ coefficients)])
 
-    def states_of(self, units: Array) -> Array:
-        """The numbers of these units' states, end to end."""
-        counts = self._polynomial.layout.n_states[units]
-        shifts = (self.first_state[units + 1] - counts.cumsum()).repeat(counts)
-        return np.asarray(shifts + np.arange(len(shifts)))
+    def write_own(self, units: Array, given: Given, own: Array) -> None:
+        """Each row's log-weights for these units' states, as (state, row)."""
+        known = np.ascontiguousarray(given.known, np.float64)
+        write_own(self._states, units, known, given.fields, given.column, own)
 
-    def own(self, given: Given, states: Array | slice = slice(None)) -> Array:
-        """The log-weight that each row gives to some states: −inf if it pins another."""
-        features, values = self.feature_of[states], self.value_of[states]
-        own: Array = given.fields_on(features) * values
-        if self._has_x:
-            own += given.fields_on(self._first_of[states]) * self._x_of[states]
-        if given.pins is not None:
-            own = np.where(np.abs(given.pins.take(features, axis=1) - values) > 0, -np.inf, own)
-        return own
+    def fill_means(self, units: Array, chances: Array, means: Array) -> None:
+        """Replace these units' NaN features by their means, under `chances` of (state, row)."""
+        fill_means(self._states, units, chances, means)
 
     def writes(self, dtype: np.dtype[Any]) -> list[tuple[Array, Array]]:
         """The features that each state sets, and their values, in the order to write them."""
-        both = [(self._first_of, self._x_of)] * self._has_x + [(self.feature_of, self.value_of)]
+        _, feature, value, x_feature, x = self._states
+        both = [(x_feature, x)] * bool(x.any()) + [(feature, value)]
         return [(features.astype(np.uint32), values.astype(dtype)) for features, values in both]
-
-    def means(self, states: Array, probabilities: Array) -> tuple[Array, Array]:
-        """The features of whole units' states, and their means under rows of probabilities."""
-        features, terms = self.feature_of[states], probabilities * self.value_of[states]
-        if self._has_x:
-            mine = np.flatnonzero(self._x_of[states])
-            features = np.append(features, self._first_of[states[mine]])
-            terms = np.hstack([terms, probabilities[:, mine] * self._x_of[states[mine]]])
-        (firsts,) = np.concatenate([[True], features[1:] != features[:-1]]).nonzero()
-        sums = np.add.reduceat(terms, firsts, axis=1)
-        return features[firsts], sums
 
     def moments(self, probabilities: Array) -> Array:
         """From the probabilities of `values`, the means of what coefficients multiply."""
@@ -173,7 +153,7 @@ def state_numbers(layout: Layout, features: Array) -> Array:
     return states * ~layout.unknown_units(features)
 
 
-def _state_features(layout: Layout) -> tuple[Array, Array, Array]:
+def _states(layout: Layout) -> States:
     features, values, xs = [np.zeros(0, np.intp)], [np.zeros(0)], [np.zeros(0)]
     for group in layout.groups:
         if group.levels is not None:
@@ -182,4 +162,6 @@ def _state_features(layout: Layout) -> tuple[Array, Array, Array]:
             features.append((first + np.arange(group.n_states) * one_hot).ravel())
             values.append(np.tile(np.ones(group.n_states) if one_hot else group.levels, group.size))
             xs.append(np.tile(group.levels * group.first_indicator, group.size))
-    return np.concatenate(features), np.concatenate(values), np.concatenate(xs)
+    feature, value, x = map(np.concatenate, (features, values, xs))
+    x_feature = layout.first_feature.repeat(layout.n_states)
+    return States(offsets(layout.n_states), feature, value, x_feature, x)

@@ -53,6 +53,8 @@ class DensePrecision:
         self.log_determinant = -2 * np.log(np.diagonal(self._root, axis1=1, axis2=2)).sum(axis=1)
 
     def solve(self, vectors: Array) -> Array:
+        if len(vectors) >= 32 * len(self._root):
+            return _times(self._covariance, np.ascontiguousarray(vectors))
         return self.correlate(_times(self._root.mT, vectors))
 
     def correlate(self, noise: Array) -> Array:

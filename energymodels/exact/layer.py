@@ -29,11 +29,12 @@ class Layer:
         kinds = list(layout.by_kind(independent))
         # The features x of the joint units; those for x² follow each.
         self.joint = layout.first_feature[joint]
-        parts = [*(features.ravel() for _, features in kinds), self.joint, self.joint + 1]
+        parts = [*(f.ravel() for _, f in kinds), (self.joint[:, None] + [0, 1]).ravel()]
         self.features = np.concatenate(parts)
         self.columns = as_index(self.features)
         bounds = offsets([len(part) for part in parts]).tolist()
-        *columns, self._values, self._squares = map(slice, bounds, bounds[1:])
+        *columns, both = map(slice, bounds, bounds[1:])
+        self._values, self._squares = (slice(both.start + i, None, 2) for i in (0, 1))
         self._kinds = [(group, part) for (group, _), part in zip(kinds, columns, strict=True)]
         self.remainder = Remainder(weights, self.features)
         lowers = {group.setting if _has_two_values(group) else None for group, _ in kinds}
@@ -56,7 +57,7 @@ class Layer:
         return total
 
     def mean(self, expansion: Expansion, with_variances: bool = True) -> Array:
-        """The joint units' x² may leave out their variances, which cost more than all the rest."""
+        """The joint units' x² may leave out their variances, unless the model reads them."""
         field, means = expansion.field, np.empty_like(expansion.field)
         for group, part in self._kinds:
             if _has_two_values(group):
@@ -66,7 +67,7 @@ class Layer:
         if len(self.joint):
             precision, each = self._precision(expansion), np.arange(len(self.joint))
             self._write_joint(means, precision.solve(field[:, self._values]))
-            if with_variances:
+            if with_variances or self._weights.polynomial.derived(is_gated):
                 means[:, self._squares] += precision.covariances(each, each)
         return means
 
@@ -124,7 +125,7 @@ class Layer:
             squares, cross = squares[:1], cross[:1]
         half = np.tile(-0.5 * self._dense_couplings, (len(squares), 1, 1))
         half[:, np.arange(len(each)), np.arange(len(each))] = -squares
-        ends = self.remainder.cross_ends - self._values.start
+        ends = (self.remainder.cross_ends - self._values.start) // 2
         np.subtract.at(half.transpose(1, 2, 0), tuple(ends.T), cross.T)
         return DensePrecision(half + half.mT)
 

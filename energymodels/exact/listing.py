@@ -101,9 +101,10 @@ class Listing:
 
     def at(self, given: Given, states: Array) -> tuple[Array, Expansion]:
         """Each row with its own numbered state: its features but the layer's, and the fields."""
-        features, listed = given.known.copy(), self.features_of(states)
-        features[:, self.features] = listed
-        field = given.fields_on(self.layer.features) + listed @ self._onto
+        features, field = given.known.astype(np.float64), given.fields_on(self.layer.features)
+        if len(self.features):
+            features[:, self.features] = listed = self.features_of(states)
+            field += listed @ self._onto
         expansion = Expansion.linear(np.zeros(len(states)), field)
         return features, self.layer.remainder.add_to(expansion, features)
 

@@ -26,7 +26,8 @@ class Method(Protocol):
         """Each row's log Z, −inf if it is impossible, and the means of what coefficients multiply.
 
         `n_moments` is 0, the number of features, or the number of coefficients. The constant need
-        not be filled in, and the pairs with a known feature are 0.
+        not be filled in, and the pairs with a known feature are 0. With moments, log Z serves only
+        to show which rows are impossible.
         """
 
     def sums(self, weights: Weights, given: Given, shares: Array) -> tuple[Array, Array, Array]:

@@ -77,15 +77,15 @@ def best_order(
         if not patient and scale * trial.n_pairs > _MOST_HASTY_PAIRS:
             return None
     best, spent = None, 0.0
-    hopeless = min(_HOPELESS_CELLS, _MOST_GAIN * rival_seconds / _SECONDS_PER_CELL)
+    rival_cells = _MOST_GAIN * rival_seconds / _SECONDS_PER_CELL
     for attempt, heuristic in enumerate(_heuristics(graph)):
-        most_bits = min(np.log2(best.n_cells), MOST_BITS) if best else MOST_BITS
+        most_bits = min(np.log2(best.n_cells if best else rival_cells), MOST_BITS)
         order = _follow(graph, heuristic, most_bits)
         if order and not (best and best.n_cells <= order.n_cells):
             best = order
         if best and 2 * len(best.scopes) == len(graph.ends):  # It adds no edge, so none is better.
             break
-        if best and best.n_cells < hopeless:
+        if best and best.n_cells < min(_HOPELESS_CELLS, rival_cells):
             spent += 4e-5 + best.n_pairs * (5e-8 if heuristic.by_fill else 5e-9)
             worth = _SEARCH_SHARE * n_uses * min(_SECONDS_PER_CELL * best.n_cells, rival_seconds)
             if spent > (min(worth, _MOST_SEARCH_SECONDS) if attempt > 1 else worth):

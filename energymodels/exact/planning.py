@@ -14,10 +14,11 @@ from energymodels.exact.graph import Graph
 from energymodels.exact.method import Method
 from energymodels.exact.ordering import best_order
 from energymodels.exact.rowwise import plan_rowwise
+from energymodels.exact.weights import as_index
 from energymodels.model.pairwise import is_pairwise
 from energymodels.model.polynomial import Polynomial
 from energymodels.model.target import Target
-from energymodels.numerics.arrays import Array
+from energymodels.numerics.arrays import Array, slices
 
 __all__ = ["CHEAP", "MOST", "Cost", "Part", "Planner"]
 
@@ -66,7 +67,8 @@ class Planner:
         self._methods = target.model.polynomial.derived(_Methods)
         self._tabulates = _can_tabulate(target.model.polynomial, target.known)
         self._pattern_of = np.zeros(len(self._free), np.intp)
-        if (self._free != self._free[:1]).any():
+        self.is_uniform = bool((self._free == self._free[:1]).all())
+        if not self.is_uniform:
             bits = np.packbits(np.ascontiguousarray(self._free), axis=1)
             self._pattern_of = np.unique(bits.view(f"V{bits.shape[1]}"), False, True)[1].ravel()
 
@@ -115,7 +117,8 @@ class Planner:
         method = self._methods.eliminate(graph, calls, len(rows), rival_seconds, patient=False)
         if method is None or method.n_bytes > CHEAP.n_bytes:
             return []
-        has_fractions = _has_fractions(self._target.known[:, free[polynomial.layout.unit_of]])
+        pinned = self._target.known[:, as_index(*free[polynomial.layout.unit_of].nonzero())]
+        has_fractions = any(_has_fractions(pinned[some]) for some in slices(len(rows), 128))
         return [] if has_fractions else [Part(rows, method, pins=True)]
 
     def _rowwise(self, rival_seconds: float) -> list[Part]:
@@ -152,11 +155,16 @@ class _Methods:
             cost = Cost.of(method, n_rows)
             return cost.exceeds(MOST), cost.exceeds(CHEAP), cost.seconds
 
-        graph = self.graph.among(free)
-        methods: list[Method] = [Enumeration(self._polynomial, graph, calls)]
-        if tabulates and (rival := rank(methods[0])[-1]) > good_enough:
-            methods += filter(None, [self.eliminate(graph, calls, n_rows, rival, patient)])
-        return min(methods, key=rank)
+        graph, found = self.graph.among(free), None
+        # Enumeration lists an end of every edge, and is not cheap past 30 units.
+        is_long = len(graph.ends) / 2 > 30 * graph.degrees.max(initial=0)
+        listed = None if is_long else Enumeration(self._polynomial, graph, calls)
+        if tabulates and (rival := rank(listed)[-1] if listed else np.inf) > good_enough:
+            found = self.eliminate(graph, calls, n_rows, rival, patient)
+        if found and is_long and not Cost.of(found, n_rows).exceeds(CHEAP):
+            return found
+        listed = listed or Enumeration(self._polynomial, graph, calls)
+        return found if found and rank(found) < rank(listed) else listed
 
     def eliminate(
         self, graph: Graph, calls: OpenCalls, n_rows: int, rival_seconds: float, patient: bool

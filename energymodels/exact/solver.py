@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from energymodels.exact.weights import Given, Weights
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array, slices
 
-__all__ = ["Solution", "Solver", "TooCostlyError"]
+__all__ = ["Solver", "TooCostlyError"]
 
 # Rows are worked on about this many features at a time, which the processor's cache holds.
 _CHUNK = 2**18
@@ -22,13 +21,6 @@ _CHUNK = 2**18
 
 class TooCostlyError(ValueError):
     """An exact answer would take too long or need too much memory."""
-
-
-class Solution(NamedTuple):
-    log_z: Array
-    # The mean features of each row, if they were asked for. The x² of coupled Gaussian units may
-    # leave out their variances, which `moments` has.
-    means: Array
 
 
 class Solver:
@@ -67,19 +59,24 @@ class Solver:
     @property
     def is_open(self) -> Array:
         """The features that are summed over, as (row, feature). Some may be pinned to a value."""
-        is_free: Array = np.isnan(self._target.known)
-        return is_free | is_free.any(axis=0) if self._pins else is_free
+        known, shared = self._target.known, self._shared_open
+        return np.isnan(known) if shared is None else np.broadcast_to(shared, known.shape)
 
-    def solve(self, with_means: bool = False) -> Solution:
-        """log Z is −inf for an impossible row."""
-        if self._gaps:
-            return Solution(*self._gaps.solve()[:2])
-        return Solution(*self._solve(self._target.known.shape[1] * with_means))
+    def log_z(self) -> Array:
+        """It is −inf for an impossible row, where every other query raises an error."""
+        return (self._gaps.solve() if self._gaps else self._solve(0))[0]
 
-    def solve_possible(self, with_means: bool = False) -> Solution:
-        solution = self.solve(with_means)
-        self._check_possible(solution.log_z)
-        return solution
+    def check_possible(self) -> None:
+        if self._target.model.polynomial.may_forbid(self._target.coefficients):
+            self._check_possible(self.log_z())
+
+    def means(self) -> Array:
+        """Each row's mean features.
+
+        The x² of coupled Gaussian units may leave out their variances, which cost more than all
+        the rest, if no product reads them. `moments` always has them.
+        """
+        return (self._gaps.solve() if self._gaps else self._solve(self._target.known.shape[1]))[1]
 
     def moments(self) -> Array:
         """∂ log Z / ∂ coefficients, as (row, coefficient): the mean of each feature and each
@@ -87,8 +84,7 @@ class Solver:
         the slopes in its functions' multipliers and learned operands.
         """
         polynomial, known = self._target.model.polynomial, ~np.isnan(self._target.known)
-        log_z, moments = self._solve(polynomial.n_coefficients)
-        self._check_possible(log_z)
+        moments = self._solve(polynomial.n_coefficients)[1]
         first, second = polynomial.monomials[2].T
         products = moments[:, first] * moments[:, second]
         factorises = known[:, first] | known[:, second]
@@ -139,10 +135,8 @@ class Solver:
             draws = np.concatenate(self._gaps.draws(count, rng))
             yield slice(0, len(draws)), draws
             return
-        coefficients = self._target.coefficients
-        if self._target.model.polynomial.may_forbid(coefficients):
-            self.solve_possible()
-        for rows, method, weights, given in self._each_part(coefficients):
+        self.check_possible()
+        for rows, method, weights, given in self._each_part(self._target.coefficients):
             for piece, features in method.draws(weights, given, count, rng):
                 if isinstance(rows, slice):
                     first = rows.start * count
@@ -152,8 +146,11 @@ class Solver:
                     yield rows[row] * count + draw, features
 
     @property
-    def _pins(self) -> bool:
-        return any(part.pins for part in self._shortcut)
+    def _shared_open(self) -> Array | None:
+        """The features that every row sums over, if they are known to be the same."""
+        if not (self._planner.is_uniform or any(part.pins for part in self._shortcut)):
+            return None
+        return np.asarray(self._planner.ever_free[self._target.model.layout.unit_of])
 
     def _plan(self, patient: bool) -> None:
         self._parts, self._patient, self.seconds, self.n_bytes = [], patient, 0.0, 0.0
@@ -171,9 +168,9 @@ class Solver:
         n_threads = max(min(n_threads, int(CHEAP.n_bytes / (self.n_bytes + 1))), 1)
 
         def work(thread: int) -> None:
-            share = slice(thread, None, n_threads)
+            share, scored = slice(thread, None, n_threads), not n_moments
             try:
-                for rows, method, weights, given in self._each_part(coefficients, share):
+                for rows, method, weights, given in self._each_part(coefficients, share, scored):
                     if failed.is_set():
                         return
                     log_z[rows], found = method.solve(weights, given, n_moments)
@@ -186,6 +183,8 @@ class Solver:
                 raise
 
         run_parts(work, n_threads)
+        if n_moments:
+            self._check_possible(log_z)
         return log_z, moments
 
     def _runs(self) -> list[slice]:
@@ -198,27 +197,21 @@ class Solver:
         return list(slices(n_rows, at_once)) if len(self._parts) == 1 else []
 
     def _each_part(
-        self, coefficients: Array, share: slice = slice(None)
+        self, coefficients: Array, share: slice = slice(None), scored: bool = False
     ) -> Iterator[tuple[Array | slice, Method, Weights, Given]]:
         runs, weights = self._runs(), Weights(self._target.model.polynomial, coefficients)
         pieces: Iterator[tuple[Array | slice, Method, Given]]
+        known, method = self._target.known, self._parts[0].method
         if runs:
-            method = self._parts[0].method
-            pieces = ((rows, method, self._given(weights, rows)) for rows in runs[share])
+            is_open = self._shared_open
+            pieces = ((r, method, weights.given(known[r], is_open, scored)) for r in runs[share])
         else:
-            every = weights.given(self._target.known)
+            every = weights.given(known, None, scored)
             pieces = ((rows, method, every.take(rows)) for rows, method, _ in self._parts)
         for rows, method, given in pieces:
             for run in method.calls.settled:
                 given.constant[...] += run.log_weights(given.known, coefficients)
             yield rows, method, weights, given
-
-    def _given(self, weights: Weights, rows: slice) -> Given:
-        known = self._target.known[rows]
-        if not self._pins:
-            return weights.given(known)
-        is_open = self._planner.ever_free[self._target.model.layout.unit_of]
-        return weights.given(np.where(is_open, np.nan, known))._replace(pins=known)
 
     def _check_cost(self) -> None:
         if self.seconds == np.inf:

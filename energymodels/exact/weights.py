@@ -27,19 +27,16 @@ _MOST_KEPT = 12
 class Given(NamedTuple):
     """Rows of features, NaN where free, and what the known ones leave of singles and pairs.
 
-    That is `constant`, and `fields[:, column[feature]]` on each feature that is free in any row.
-    Rows may share their free units by `pins`, which hold the values that some of those have.
+    That is `constant`, and `fields[:, column[feature]]` on each feature that is open in any row.
     """
 
     known: Array
     constant: Array
     fields: Array
     column: Array
-    pins: Array | None = None
 
     def take(self, rows: Array | slice) -> "Given":
-        pins = None if self.pins is None else self.pins[rows]
-        return Given(self.known[rows], self.constant[rows], self.fields[rows], self.column, pins)
+        return Given(self.known[rows], self.constant[rows], self.fields[rows], self.column)
 
     def fields_on(self, features: Array) -> Array:
         return self.fields.take(self.column[features], axis=1)
@@ -94,15 +91,22 @@ class Weights:
             return compact(self.dense_pairs[rows].take(columns, axis=1))
         return compact(self.pairs[rows][:, columns])
 
-    def given(self, known: Array) -> Given:
-        unknown = np.isnan(known)
-        is_free, is_read = np.asarray(unknown.any(axis=0)), ~np.asarray(unknown.all(axis=0))
+    def given(self, known: Array, is_open: Array | None = None, scored: bool = True) -> Given:
+        """Features in `is_open` are left open in every row, even where they are known.
+
+        Unless `scored`, the constants leave out pairs, which no probability depends on.
+        """
+        if is_open is None:
+            unknown = np.isnan(known)
+            is_open, is_read = np.asarray(unknown.any(axis=0)), ~np.asarray(unknown.all(axis=0))
+        else:
+            is_read = ~is_open
         read = as_index(*is_read.nonzero())
         x = known[:, read] if isinstance(read, slice) else known.take(read, axis=1)
-        if (is_free & is_read).any():
+        if (is_open & is_read).any():
             x = np.where(np.isnan(x), 0.0, x)
-        column = np.where(is_free, is_free.cumsum() - 1, -1)
-        return Given(known, *self.split(is_read, is_free).at(x), column)
+        column = np.where(is_open, is_open.cumsum() - 1, -1)
+        return Given(known, *self.split(is_read, is_open).at(x, scored), column)
 
     def split(self, is_read: Array, is_other: Array) -> "Split":
         key = is_read.tobytes(), is_other.tobytes()
@@ -127,11 +131,11 @@ class Split:
         self._own, self._others = weights.linear[read], weights.linear[others]
         self._within, self._onto = (_Product(weights.block(read, to)) for to in (read, others))
 
-    def at(self, x: Array) -> tuple[Array, Array]:
+    def at(self, x: Array, scored: bool = True) -> tuple[Array, Array]:
         """The log-weight of rows of the features that are read, and the fields."""
         constant, fields = x @ self._own + self._constant, np.empty((len(x), len(self._others)))
         fields[...] = self._others
-        if self._within.size:
+        if scored and self._within.size:
             constant += 0.5 * np.einsum("ij,ij->i", self._within(x), x[:, self._within.columns])
         if self._onto.size:
             fields[:, self._onto.columns] += self._onto(x)

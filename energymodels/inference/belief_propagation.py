@@ -67,9 +67,13 @@ class BeliefPropagation:
 
     def _own(self, known: Array) -> tuple[Array, Array]:
         """What continuous units give, and each state's log-weight: −inf if another one is known."""
-        is_real = self._layout.n_states[self._layout.unit_of] == 0
-        given = self._weights.given(np.where(is_real, known, np.nan))._replace(pins=known)
-        return given.constant, np.ascontiguousarray(self._factors.own(given).T)
+        (units,), own = (
+            self._layout.n_states.nonzero(),
+            np.empty((self._gather.shape[0], len(known))),
+        )
+        given = self._weights.given(known, self._layout.n_states[self._layout.unit_of] > 0)
+        self._factors.write_own(units, given, own)
+        return given.constant, own
 
     def _combine(self, own: Array, messages: Array) -> tuple[Array, Array]:
         """Each state's belief, and that without each message."""
@@ -110,14 +114,14 @@ class BeliefPropagation:
             log_z += _log_sum(sum(members, tables), tuple(range(len(members)))).sum(axis=0)
         degrees = np.diff(self._gather.indptr)
         for size in np.unique(n_states[n_states > 0]):
-            states = factors.first_state[:-1][n_states == size, None] + np.arange(size)
+            (units,) = np.nonzero(n_states == size)
+            states = factors.first_state[units, None] + np.arange(size)
             totals = _log_sum(beliefs[states], (1,))
             log_z[np.isinf(totals).any(axis=0)] = -np.inf
             totals = np.nan_to_num(totals, neginf=0)
             log_z -= (degrees[states[:, 0]] - 1) @ totals
             probabilities = np.exp(beliefs[states] - totals[:, None]).reshape(states.size, -1)
-            features, found = factors.means(states.ravel(), probabilities.T)
-            means[:, features] = found
+            factors.fill_means(units, probabilities, means)
         return log_z, means
 
 

@@ -183,7 +183,7 @@ def _posterior_means(target: Target, rng: np.random.Generator) -> Array:
     means = np.empty(target.known.shape)
     for rows, solver in exact_runs(target, "auto", _EXACT_SECONDS / len(means)):
         if solver:
-            means[rows] = solver.solve_possible(with_means=True).means
+            means[rows] = solver.means()
         else:
             means[rows] = _AVERAGING.means(target.with_known(target.known[rows]), rng).value
     return means

@@ -59,7 +59,7 @@ def mean_features(
     if method == "auto" and isinstance(target.model, Directed) and not target.model.has_joint:
         method = "mcmc"
     if solver := exact_solver(target, method):
-        return Estimate.exactly(solver.solve_possible(with_means=True).means, "", str(solver))
+        return Estimate.exactly(solver.means(), "", str(solver))
     return averaging.means(target, rng)
 
 

@@ -73,7 +73,7 @@ def log_z_by_row(
     if is_ancestral(target):
         return _by_chain_rule(target, method, annealing, rng)
     if solver := exact_solver(target, method):
-        return Estimate.exactly(solver.solve().log_z, "nats", str(solver))
+        return Estimate.exactly(solver.log_z(), "nats", str(solver))
     if target.model.polynomial.may_forbid(target.model.coefficients):
         start_chains(target, len(target.known), rng)  # Says at once if a row is impossible.
     return annealing.log_z(target, rng)
@@ -85,7 +85,7 @@ def _by_chain_rule(
     """A directed model's free units sum to 1, which leaves the top and the known units."""
     top, below = top_target(target), known_log_weights(target)
     if not top.free.any():
-        return Estimate.exactly(below + Solver(top).solve().log_z, "nats", CHAIN_RULE)
+        return Estimate.exactly(below + Solver(top).log_z(), "nats", CHAIN_RULE)
     with revising_partial(lambda found: replace(found, value=found.value + below)):
         found = log_z_by_row(top, method, annealing, rng)
     return replace(found, value=found.value + below)

@@ -88,7 +88,7 @@ def posteriors(
 
 def _solve(solver: Solver, n_draws: int, rng: np.random.Generator) -> tuple[Array, Array]:
     if not n_draws:
-        means = solver.solve_possible(with_means=True).means
+        means = solver.means()
         return means, means[:, None][:, :0]
     draws = solver.draws(n_draws, rng)
     return draws.mean(axis=1), draws

@@ -63,7 +63,7 @@ def _top_log_weights(model: Directed, known: Array, states: Array) -> Array:
     if not parts:
         return np.array(-top.constant)
     features = np.concatenate(parts, axis=2, dtype=np.float64).reshape(n_rows * copies, -1)
-    return Solver(Target(top, 1.0, features)).solve().log_z.reshape(n_rows, copies)
+    return Solver(Target(top, 1.0, features)).log_z().reshape(n_rows, copies)
 
 
 def is_recognised(target: Target) -> bool:
@@ -88,5 +88,5 @@ def recognition_means(model: Directed, known: Array) -> Array:
         for name in model.recognised:
             is_drawn[model.layout.features[name]] = True
         given = np.where(is_drawn, means, known)[:, top]
-        means[:, top] = Solver(Target(model.top_model(), 1.0, given)).solve_possible(True).means
+        means[:, top] = Solver(Target(model.top_model(), 1.0, given)).means()
     return means

@@ -53,7 +53,7 @@ class Unobserved:
     def log_z(self, target: Target, rng: np.random.Generator) -> Estimate:
         posterior = self.posterior
         if posterior == "auto" and self._is_plain(target) and (solver := Solver(target)).is_cheap:
-            return Estimate.exactly(solver.solve().log_z, "nats", str(solver))
+            return Estimate.exactly(solver.log_z(), "nats", str(solver))
         posterior = self._choose(target) if posterior == "auto" else posterior
         if posterior == "recognition":
             return self._recognised(target, rng)

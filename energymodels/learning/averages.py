@@ -26,7 +26,7 @@ def average(target: Target, weights: Array) -> Array:
         return total
     target, weights = target.with_known(target.known[~is_whole]), weights[~is_whole]
     if _factorises(polynomial, free):
-        return total + _at_states(target, Solver(target).solve_possible(True).means, weights)
+        return total + _at_states(target, Solver(target).means(), weights)
     solver = Solver(target)
     means, sums = solver.summed_moments(weights)
     # The pairs with a known end are left out of those sums, and are products of means.

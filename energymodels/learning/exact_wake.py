@@ -43,7 +43,7 @@ class ExactWake(DirectedRule):
         self, problem: Problem, model: Model, rows: Rows, seconds: float, rng: np.random.Generator
     ) -> Array:
         targets = (Target(model, 1.0, rows.features(batch, rng)) for batch in rows.batches())
-        return np.concatenate([Solver(target).solve().log_z for target in targets])
+        return np.concatenate([Solver(target).log_z() for target in targets])
 
     def seconds(self, problem: Problem) -> float:
         return 1e-3 + 3 * problem.batch_size * _row_seconds(problem.model, problem.rows)

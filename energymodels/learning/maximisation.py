@@ -109,7 +109,7 @@ class Maximisation(GradientRule):
         weights, solver = weights / weights.sum(), Solver(Target(model, 1.0, known).checked())
         if not solver.is_cheap:
             return problem._replace(model=_by_sampling(problem, known, weights, rng))
-        solver.solve_possible()
+        solver.check_possible()
         return problem._replace(model=_maximised(problem, model, known, weights, _MOST_ITERATIONS))
 
     def gradient(self, problem: Problem, rng: np.random.Generator) -> Gradient:

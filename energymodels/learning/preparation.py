@@ -200,7 +200,7 @@ def refuse_forbidden_rows(model: Model, rows: Rows) -> None:
         return
     for batch in rows.batches():
         solver = Solver(Target(model, 1.0, rows.features(batch, np.random.default_rng(0))))
-        if solver.is_cheap and np.isinf(log_z := solver.solve().log_z).any():
+        if solver.is_cheap and np.isinf(log_z := solver.log_z()).any():
             row = batch.start + np.argmin(log_z)
             raise ValueError(
                 f"row {rows.chosen[row] if isinstance(rows, Subset) else row} of data is "

@@ -33,7 +33,7 @@ def log_z_of(model: Model, known: Array, weights: Array) -> Objective:
 
     def objective(model: Model) -> tuple[float, Array]:
         target = Target(model, 1.0, known)
-        total = float(weights @ Solver(target).solve().log_z)
+        total = float(weights @ Solver(target).log_z())
         slope = average(target, weights) if np.isfinite(total) else 0 * model.coefficients
         slope[polynomial.spans[0]] = weights.sum()
         return total, slope

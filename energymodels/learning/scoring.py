@@ -55,7 +55,7 @@ def quick_log_likelihood(
 
 def quick_log_z(target: Target, seconds: float, rng: np.random.Generator) -> Array:
     if solver := _exact_solver(target, seconds):
-        return solver.solve().log_z
+        return solver.log_z()
     n_chains, fewest = _OWN if len(target.known) > 1 else _SHARED
     cycles = n_chains * len(target.known) * cycles_per_chain(target.model)
     n_steps = max(fewest, int(seconds * CYCLES_PER_SECOND / cycles))

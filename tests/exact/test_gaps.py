@@ -36,12 +36,12 @@ def alone(target):
 def test_log_z_means_and_summed_moments(target):
     solver, weights = Solver(target), np.arange(30.0)
     assert "each row's gaps" in str(solver)
-    log_z, means = map(
-        np.concatenate, zip(*(Solver(t).solve(True) for t in alone(target)), strict=True)
+    log_z, means = (
+        np.concatenate([f(Solver(t)) for t in alone(target)]) for f in (Solver.log_z, Solver.means)
     )
-    np.testing.assert_allclose(solver.solve().log_z, log_z)
+    np.testing.assert_allclose(solver.log_z(), log_z)
     read = np.delete(np.arange(means.shape[1]), [1, 3, 5])  # Not the squares.
-    np.testing.assert_allclose(solver.solve(True).means[:, read], means[:, read], atol=1e-10)
+    np.testing.assert_allclose(solver.means()[:, read], means[:, read], atol=1e-10)
     moments = np.concatenate([Solver(each).moments() for each in alone(target)])
     np.testing.assert_allclose(average(target, weights), weights @ moments, atol=1e-8)
     np.testing.assert_allclose(solver.moments(), moments, atol=1e-10)

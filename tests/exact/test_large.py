@@ -77,9 +77,9 @@ def test_impossible_evidence_names_its_row(route):
     model = em.Model(em.Table(x[:-1], x[1:], energy=[[0, np.inf], [np.inf, 0]]))
     with forcing(route):
         solver = Solver(Target.of(model, {"x": [[1, np.nan, 1], [0, np.nan, 1]]}))
-    assert solver.solve(with_means=True).log_z.tolist() == [0, -np.inf]
+    assert solver.log_z().tolist() == [0, -np.inf]
     draw = functools.partial(solver.draws, 1, np.random.default_rng(0))
-    for query in (solver.solve_possible, solver.moments, solver.most_probable, draw):
+    for query in (solver.means, solver.check_possible, solver.moments, solver.most_probable, draw):
         with pytest.raises(em.ImpossibleError, match="in row 1"):
             query()
 
@@ -125,7 +125,7 @@ def test_a_restricted_model_at_any_strength(kind, scale):
     model, known = em.Model(em.Coupling(v, h, weight)), np.full((2, 12), np.nan)
     known[:, 0] = v.levels
     solver = Solver(Target.of(model, {"h": known}))
-    log_z, means = solver.solve(with_means=True)
+    log_z, means = solver.log_z(), solver.means()
     states = np.array(list(itertools.product(v.levels, repeat=12))).reshape(2, -1, 12)
     by_level = (states @ weight.T + bias)[..., None] * v.levels
     log_weights = logsumexp(by_level, axis=3).sum(axis=2)
@@ -159,7 +159,7 @@ def test_rows_with_their_own_gaps_share_one_elimination(n_rows, chunk, monkeypat
     target = Target.of(model, {"z": held, "x": seen})
     solver, mine, shares = Solver(target), model.layout.features["z"], rng.random(n_rows)
     assert solver.is_open[:, mine].all()
-    log_z, means = solver.solve(with_means=True)
+    log_z, means = solver.log_z(), solver.means()
     assert log_z == pytest.approx(logsumexp(logs, axis=1))
     assert means[:, mine] == pytest.approx(chances @ one_hot)
     best = solver.most_probable()[:, mine].reshape(n_rows, 5, 3).argmax(axis=2)
@@ -167,6 +167,30 @@ def test_rows_with_their_own_gaps_share_one_elimination(n_rows, chunk, monkeypat
     assert abs(solver.draws(1000, rng).mean(axis=1) - means).max() < 2.5 / np.sqrt(1000)
     alone = [Solver(target.with_known(row[None])).moments()[0] for row in target.known]
     assert solver.summed_moments(shares)[1] == pytest.approx(shares @ alone)
+
+
+@pytest.mark.parametrize("scale", [1, 300, 1e4])
+def test_lanes_of_a_chain_at_any_strength(scale):
+    """In the stronger ones, a row's best state can be one that no likely move leaves."""
+    rng, z, x = np.random.default_rng(0), em.Categorical("z", 4, states=5), em.Input("x", 4)
+    move, weight = scale * rng.normal(size=(5, 5)), scale * rng.normal(size=(4, 4, 5))
+    move[2], seen = np.inf, rng.normal(size=(40, 4))
+    model = em.Model(em.Table(z[:-1], z[1:], energy=move), em.Coupling(x, z, weight=weight))
+    paths = np.array(list(np.ndindex((5,) * 4)))
+    one_hot = np.eye(5)[paths].reshape(-1, 20)
+    logs = seen @ weight.reshape(4, 20) @ one_hot.T - move[paths[:, :-1], paths[:, 1:]].sum(axis=1)
+    with forcing("elimination"):
+        solver = Solver(Target.of(model, {"x": seen}))
+    assert solver.log_z() == pytest.approx(logsumexp(logs, axis=1), rel=1e-12)
+    means = solver.means()[:, model.layout.features["z"]]
+    assert means == pytest.approx(softmax(logs, axis=1) @ one_hot, abs=1e-9)
+
+
+def test_squares_that_a_product_reads_have_their_variances():
+    x, gate = em.Gaussian("x", 2), em.Binary("gate", 1)
+    model = em.Model(em.Product(x[0], x[1], weight=0.5), em.Product(x[0], x[0], gate, weight=-1))
+    means = Solver(Target.of(model, {"gate": [1]})).means()[0, model.layout.features["x"]]
+    assert means[1::2] == pytest.approx(np.linalg.inv([[3, -0.5], [-0.5, 1]]).diagonal())
 
 
 def test_what_a_model_keeps_for_its_queries_goes_with_it():
@@ -187,7 +211,7 @@ def test_a_search_that_auto_gives_up_is_finished_on_request(monkeypatch):
     model, down, across = glass(60, 3)
     solver = Solver(Target.of(model))
     assert not solver.is_cheap
-    assert solver.solve().log_z == pytest.approx(transfer(down, across, np.zeros((60, 3))))
+    assert solver.log_z() == pytest.approx(transfer(down, across, np.zeros((60, 3))))
 
 
 @both_methods
@@ -217,7 +241,7 @@ def test_a_large_sparse_gaussian_model_matches_dense_algebra(graph):
     solver = Solver(Target.of(model))
     assert solver.n_bytes < 8 * size**2 + 2**22  # Less than one dense matrix.
     log_z = (bias @ mean + np.linalg.slogdet(2 * np.pi * covariance)[1]) / 2
-    assert solver.solve().log_z == pytest.approx(log_z)
+    assert solver.log_z() == pytest.approx(log_z)
     moments, (first, second) = solver.moments()[0], model.polynomial.monomials[2].T // 2
     raw = covariance + np.outer(mean, mean)
     assert moments[: 2 * size] == pytest.approx(np.stack([mean, np.diag(raw)], 1).ravel())

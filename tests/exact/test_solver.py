@@ -33,10 +33,9 @@ def check(case):
     model, rng = case.model, np.random.default_rng(0)
     squares = model.layout.first_feature[model.layout.is_gaussian] + 1
     for found, truths in solvers(case):
-        log_z, means = found.solve(with_means=True)
+        log_z, means = found.log_z(), found.means()
         moments = np.array([true_moments(model, truth) for truth in truths])
         assert log_z == pytest.approx([true_log_z(truth) for truth in truths], abs=1e-9)
-        assert found.solve().log_z == pytest.approx(log_z, abs=1e-12)
         read = np.setdiff1d(np.arange(means.shape[1]), squares)
         assert means[:, read] == pytest.approx(moments[:, read], abs=1e-8)
 

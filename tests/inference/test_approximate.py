@@ -92,9 +92,8 @@ def test_belief_propagation_is_exact_on_a_tree(seed, scale):
     )
     known = {"x": [[0.5], [-1.0]], "s": [[np.nan] * 8, [1, *[np.nan] * 6, -1]]}
     target = Target.of(model, known, beta=scale)
-    for found, truth in zip(
-        approximate(target, "belief_propagation"), Solver(target).solve(True), strict=True
-    ):
+    truths = Solver(target).log_z(), Solver(target).means()
+    for found, truth in zip(approximate(target, "belief_propagation"), truths, strict=True):
         assert found == pytest.approx(truth, abs=1e-5)
 
 

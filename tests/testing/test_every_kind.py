@@ -83,14 +83,14 @@ def test_energies_and_exact_answers_match_the_oracle(case):
                 if solver.seconds == np.inf:
                     assert any(len(getattr(truth, "gridded", ())) for truth in truths)
                     with pytest.raises(em.TooCostlyError, match="no closed form"):
-                        solver.solve()
+                        solver.log_z()
                     continue
                 check_solver(solver, model, truths, tolerance, rng)
 
 
 def check_solver(solver, model, truths, tolerance, rng):
     n_plain = model.polynomial.functions.multipliers.start
-    assert solver.solve().log_z == pytest.approx([true_log_z(t) for t in truths], abs=tolerance)
+    assert solver.log_z() == pytest.approx([true_log_z(t) for t in truths], abs=tolerance)
     best, moments = values(model, solver.most_probable()), solver.moments()
     shares, counted = rng.normal(size=len(truths)), moments.copy()
     pairs = model.polynomial.monomials[2]
@@ -120,7 +120,7 @@ def test_exact_gradients_are_those_of_log_z(case):
                     step[polynomial.entries[name]] = 0
                 up, down = (model.with_parameter_vector(theta + s) for s in (step, -step))
                 step = (up.parameter_vector() - down.parameter_vector()) / 2
-                high, low = (Solver(Target.of(m, case.given)).solve().log_z for m in (up, down))
+                high, low = (Solver(Target.of(m, case.given)).log_z() for m in (up, down))
                 moments = Solver(Target.of(model, case.given)).moments()
                 slopes = [polynomial.chain_rule(theta, row) @ step for row in moments]
                 assert slopes == pytest.approx((high - low) / 2, abs=1e-10)
