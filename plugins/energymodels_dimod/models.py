@@ -9,7 +9,14 @@ import dimod
 import numpy as np
 
 import energymodels as em
-from energymodels_dimod.variables import KINDS, Array, labels_of, lower_value, vartype_for
+from energymodels_dimod.variables import (
+    KINDS,
+    Array,
+    free_variables,
+    known_values,
+    lower_value,
+    vartype_for,
+)
 
 __all__ = ["from_dimod", "to_bqm", "to_polynomial"]
 
@@ -156,9 +163,7 @@ def _expand(model: em.Model, vartype: Any) -> tuple[list[Hashable], dict[int, tu
     layout, lower = model.layout, lower_value(vartype)
     # Each unit's value is slope · variable + intercept; evidence leaves only the intercept.
     own = np.array([group.setting for group in layout.groups])[layout.group_of]
-    slope, known = (1 - own) / (1 - lower), np.full(layout.n_units, np.nan)
-    for name, values in model.encoded_evidence.items():
-        known[layout.units[name]] = values
+    slope, known = (1 - own) / (1 - lower), known_values(model)
     free = np.isnan(known)
     slope, intercept = slope * free, np.where(free, 1 - slope, known)
     number = np.append(np.cumsum(free) - 1, _ONE)
@@ -180,7 +185,7 @@ def _expand(model: em.Model, vartype: Any) -> tuple[list[Hashable], dict[int, tu
             rows = orders == order
             parts[order].append((variables[rows, variables.shape[1] - order :], biases[rows]))
     merged = {order: _merged(order, parts[order]) for order in sorted({0, 1, 2, *parts})}
-    labels = list(itertools.compress(labels_of(model), free))
+    labels = free_variables(model)
     return labels, {order: part for order, part in merged.items() if order < 3 or len(part[1])}
 
 

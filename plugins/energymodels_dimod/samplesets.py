@@ -7,7 +7,13 @@ import dimod
 import numpy as np
 
 import energymodels as em
-from energymodels_dimod.variables import Array, labels_of, lower_value, vartype_for
+from energymodels_dimod.variables import (
+    Array,
+    free_variables,
+    known_values,
+    lower_value,
+    vartype_for,
+)
 
 __all__ = ["from_sampleset", "to_sampleset"]
 
@@ -16,7 +22,7 @@ def to_sampleset(states: Mapping[str, Any], model: em.Model, vartype: Any = None
     """A `dimod.SampleSet` with a row and an energy for each state, chain after chain.
 
     `states` is what `em.sample` returns, or any arrays by group with leading axes, such as
-    `em.minimize(model).state`. Labels and `vartype` are as for `to_bqm`.
+    `em.minimize(model).state`. Variables and `vartype` are as for `to_bqm`.
 
     >>> model = em.Model(em.Spin("s", 2, bias=[1.0, -1.0], labels=["a", "b"]))
     >>> best = to_sampleset(em.minimize(model).state, model).first
@@ -25,11 +31,12 @@ def to_sampleset(states: Mapping[str, Any], model: em.Model, vartype: Any = None
     """
     vartype, energies = vartype_for(model, vartype), np.asarray(model.energy(states))
     values = np.empty((energies.size, model.layout.n_units), np.int8)
+    is_free = np.isnan(known_values(model))
     for name, group in model.groups.items():
-        upper = np.broadcast_to(np.equal(states[name], 1), energies.shape + group.shape)
-        upper = upper.reshape(energies.size, group.size)
-        values[:, model.layout.units[name]] = np.where(upper, 1, lower_value(vartype))
-    samples = values, labels_of(model)
+        if is_free[units := model.layout.units[name]].any():
+            upper = np.broadcast_to(np.equal(states[name], 1), energies.shape + group.shape)
+            values[:, units] = np.where(upper, 1, lower_value(vartype)).reshape(-1, group.size)
+    samples = values[:, is_free], free_variables(model)
     return dimod.SampleSet.from_samples(samples, vartype, energies.ravel(), sort_labels=False)
 
 
@@ -49,15 +56,12 @@ def from_sampleset(sampleset: Any, model: em.Model) -> dict[str, Array]:
     rows = np.repeat(sampleset.record.sample, sampleset.record.num_occurrences, axis=0)
     if len(others := rows[(rows != 0) & (abs(rows) != 1)]):
         raise ValueError(f"sampleset holds {others[0]}; expected spins or bits")
-    labels, states = labels_of(model), {}
+    labels, known, states = free_variables(model), known_values(model), {}
+    if absent := [label for label in labels if label not in sampleset.variables]:
+        raise ValueError(f"sampleset has no variable {absent[0]!r}, which the model needs")
+    upper = np.tile(known == 1, (len(rows), 1))
+    upper[:, np.isnan(known)] = rows[:, list(map(sampleset.variables.index, labels))] == 1
     for name, group in model.groups.items():
-        held = model.encoded_evidence.get(name, np.full(group.size, np.nan))
-        free = np.flatnonzero(np.isnan(held))
-        wanted = [labels[model.layout.units[name].start + unit] for unit in free]
-        if absent := [label for label in wanted if label not in sampleset.variables]:
-            raise ValueError(f"sampleset has no variable {absent[0]!r}, which {name!r} needs")
-        upper = np.tile(held == 1, (len(rows), 1))
-        upper[:, free] = rows[:, list(map(sampleset.variables.index, wanted))] == 1
-        values = np.where(upper, 1, int(group.setting)).astype(np.int8)
+        values = np.where(upper[:, model.layout.units[name]], 1, int(group.setting)).astype(np.int8)
         states[name] = values.reshape(len(rows), *group.shape)
     return states

@@ -1,5 +1,6 @@
 """A model's units as dimod's variables."""
 
+import itertools
 from collections.abc import Hashable
 from typing import Any, TypeAlias
 
@@ -9,22 +10,31 @@ from numpy.typing import NDArray
 
 import energymodels as em
 
-__all__ = ["KINDS", "Array", "labels_of", "lower_value", "vartype_for"]
+__all__ = ["KINDS", "Array", "free_variables", "known_values", "lower_value", "vartype_for"]
 
 Array: TypeAlias = NDArray[Any]
 
 KINDS: dict[Any, type[em.Spin] | type[em.Binary]] = {dimod.SPIN: em.Spin, dimod.BINARY: em.Binary}
 
 
-def labels_of(model: em.Model) -> list[Hashable]:
-    """The nodes of `model.graph()`: each unit's label, or else (group name, *index)."""
+def known_values(model: em.Model) -> Array:
+    """Each unit's value in the model's evidence, or NaN."""
+    known = np.full(model.layout.n_units, np.nan)
+    for name, values in model.encoded_evidence.items():
+        known[model.layout.units[name]] = values
+    return known
+
+
+def free_variables(model: em.Model) -> list[Hashable]:
+    """The units that the evidence leaves free: each one's label, or else (group name, *index)."""
     places: list[Hashable] = []
     labels: list[Hashable] = []
     for group in model.groups.values():
         own = [(group.name, *index) for index in np.ndindex(group.shape)]
         places += own
         labels += group.labels or own
-    return labels if len(set(labels)) == len(labels) else places
+    names = labels if len(set(labels)) == len(labels) else places
+    return list(itertools.compress(names, np.isnan(known_values(model))))
 
 
 def vartype_for(model: em.Model, vartype: Any) -> Any:

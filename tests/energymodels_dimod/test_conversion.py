@@ -111,6 +111,15 @@ def test_sample_sets_go_both_ways():
     np.testing.assert_allclose(np.sort(model.energy(merged)), np.sort(reads.record.energy))
 
 
+def test_a_sample_set_has_the_variables_of_its_problem():
+    model = em.Model(em.Coupling(em.Spin("s", 2), em.Binary("x", 2), [[1, -2], [0.5, 1]]))
+    model = model.given({"s": [None, -1], "x": [1, 0]})
+    reads = to_sampleset({"s": [[1, -1], [-1, -1]]}, model)
+    assert list(reads.variables) == list(to_bqm(model).variables) == [("s", 0)]
+    dimod.testing.assert_sampleset_energies(reads, to_bqm(model))
+    assert from_sampleset(reads, model)["x"].tolist() == [[1, 0]] * 2
+
+
 S = em.Spin("s", 3)
 
 
