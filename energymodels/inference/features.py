@@ -25,12 +25,14 @@ from energymodels.model.model import Model
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array, slices
 from energymodels.numerics.streams import Seed, generator
+from energymodels.sampling.budget import BUDGET
 from energymodels.units import Group
 
 __all__ = ["encode", "has_independent_hidden_units", "passes", "reconstruct"]
 
-# The chains that stand in for a posterior with no closed form.
-_AVERAGING = Averaging(tolerance=0.05, n_chains=4)
+# The chains that stand in for a posterior with no closed form. The rows that are worked on at a
+# time make four batches of them.
+_AVERAGING = Averaging(tolerance=0.05, budget=4 * BUDGET, n_chains=4)
 # The features of the rows that are worked on at a time, and of those whose means are closed.
 _BATCH_FEATURES, _CLOSED_FEATURES = 2**20, 2**19
 # A batch is worth solving exactly in this time, however few its rows.

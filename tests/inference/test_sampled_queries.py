@@ -1,9 +1,13 @@
 """Estimates on models that trap plain Gibbs sampling."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import energymodels as em
+from energymodels.sampling.budget import Budget
+from energymodels.sampling.walk import Walk
 from tests import known
 
 hard = pytest.mark.parametrize("build", known.HARD.values(), ids=known.HARD)
@@ -33,12 +37,31 @@ def test_errors_allow_for_a_minor_mode_that_chains_seldom_visit(seed):
     assert abs(value - probability) < 3 * stderr
 
 
-def test_a_slow_row_gets_a_budget_of_its_own():
+def test_a_slow_row_gets_what_the_others_leave():
     model, _, probability = known.HARD["mixture"](np.random.default_rng(12))
     given = np.ones((40, 4))
     given[7] = np.nan
     found = em.marginals(model, given={"h": given}, method="mcmc", budget=0.1, seed=0)["h"]
     assert abs(found.value[7, 0] - probability) < 4 * found.stderr[7, 0] < 0.05
+
+
+@pytest.mark.parametrize(("n_rows", "at_once"), [(8, 8), (8, 2), (2000, 1)])
+def test_rows_share_one_budget(n_rows, at_once, monkeypatch):
+    spent, advance = [], Walk.mean_features
+    monkeypatch.setattr(
+        Walk, "mean_features", lambda walk, n: spent.append(n * walk.cycles) or advance(walk, n)
+    )
+    monkeypatch.setattr("energymodels.inference.averaging._BATCH_FEATURES", 32 * 30 * at_once)
+    s, given = em.Spin("s", 30), np.where(np.eye(n_rows, 30), 1, np.nan)
+    model = em.Model(em.Product(s[1:], s[:-1], weight=np.resize([0.3, -0.3], 29)))
+    ask = partial(em.marginals, model, given={"s": given}, method="mcmc", tolerance=1e-5, seed=0)
+    if n_rows == 8:
+        assert np.isfinite(ask(budget=0.1)["s"].value).all()
+    else:
+        with pytest.raises(em.ConvergenceError, match="of 2,000 rows") as error:
+            ask(budget=0.1)
+        assert np.isnan(error.value.partial["s"].value[[0, -1], 5]).tolist() == [False, True]
+    assert 0.7 < sum(spent) / Budget(0.1).total < 1.1
 
 
 def test_log_z_counts_both_signs_of_a_large_magnet():
