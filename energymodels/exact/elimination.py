@@ -138,14 +138,14 @@ class _Run:
 
     def batches(self) -> Iterator[slice]:
         """Send the messages of each batch of rows in turn, and add to their `log_z`."""
-        lanes, factors = self._tree.lanes, self._factors
+        lanes, factors, is_read = self._tree.lanes, self._factors, self._tree.bucket_of < 0
         own = self._work.values[self._own].reshape(-1, lanes)
         for rows in slices(len(self.log_z), lanes):
             # Lanes past the last row keep what they held.
             given, used = self._given.take(rows), slice(rows.stop - rows.start)
             factors.write_own(self._tree.units, given, own)
             if factors.reads_known:
-                self._work.known[used] = state_numbers(self._layout, given.known)
+                self._work.known[used] = state_numbers(self._layout, given.known, is_read)
             self._tabulate(rows.start, reads_known=True)
             kernels.collect(self._cliques, self._tree, self._work, self._maximise, self.log_z[rows])
             yield rows

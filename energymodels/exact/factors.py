@@ -143,14 +143,19 @@ def product_cells(polynomial: Polynomial) -> float:
     return total
 
 
-def state_numbers(layout: Layout, features: Array) -> Array:
-    """The position of each unit's state in each row; 0 if it is unknown or continuous."""
+def state_numbers(layout: Layout, features: Array, wanted: Array | None = None) -> Array:
+    """The position of each unit's state in each row; 0 if it is unknown or continuous.
+
+    Groups with no `wanted` unit are left at 0 too.
+    """
     states = np.zeros((len(features), layout.n_units), np.int32)
-    for group, part in layout.by_group(np.where(np.isnan(features), 0, features)):
-        if group.n_states:
-            positions = group.positions(group.values(part))
-            states[:, layout.units[group.name]] = positions.reshape(len(features), group.size)
-    return states * ~layout.unknown_units(features)
+    for group, part in layout.by_group(features):
+        if group.n_states and (wanted is None or wanted[layout.units[group.name]].any()):
+            is_known = ~np.isnan(part)
+            positions = group.positions(group.values(np.where(is_known, part, 0)))
+            mine = np.where(is_known[..., 0], positions, 0).reshape(len(features), group.size)
+            states[:, layout.units[group.name]] = mine
+    return states
 
 
 def _states(layout: Layout) -> States:

@@ -8,6 +8,7 @@ import numpy as np
 from energymodels.engine.placement import placed
 from energymodels.engine.remote import run_each
 from energymodels.exact.density import Density
+from energymodels.exact.weights import as_index
 from energymodels.inference.estimate import check_method
 from energymodels.inference.posterior import Posterior, posteriors
 from energymodels.inference.sparse_rbm import complete_cells
@@ -170,13 +171,13 @@ def _answer(
     if output == "probabilities":
         means = known.copy()
         for each in found:
-            means[open_[each.rows]] = each.means
+            means[as_index(open_[each.rows])] = each.means
         return {g.name: g.marginal(x)[None] for g, x in layout.by_group(means) if not g.hidden}
 
     groups = [group for group in layout.groups if is_gap[:, layout.units[group.name]].any()]
     values = {group.name: np.full((n_draws, len(known), group.size), np.nan) for group in groups}
     for each in found:
-        rows, means = open_[each.rows], each.means
+        rows, means = as_index(open_[each.rows]), each.means
         if output == "best" and model.polynomial.may_forbid(model.coefficients):
             means = _best_allowed(target.with_known(target.known[each.rows]), each)
         for group in groups:

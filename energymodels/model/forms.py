@@ -67,10 +67,10 @@ def overwritten(data: Any, groups: Sequence[Group], values: Mapping[str, Array])
     array = np.array(data, object if has_text else None, order="C")
     flat, bounds = array.reshape(len(array), -1), offsets([group.size for group in groups])
     for group, first in zip(groups, bounds, strict=False):
-        rows, units = np.nonzero(~np.isnan(values[group.name]))
-        new = group.decode(values[group.name][rows, units])
+        is_new = ~np.isnan(values[group.name])
+        new = group.decode(values[group.name][is_new])
         flat = flat.astype(_common_type(flat.dtype, new), copy=False)
-        flat[rows, first + units] = new
+        flat[:, first : first + group.size][is_new] = new
     return flat.reshape(array.shape)
 
 
