@@ -41,11 +41,8 @@ class Run(NamedTuple):
     ) -> None:
         """Add to one row of ∂ log Z/∂coefficients, given shares of shape (row, clique or 1)."""
         functions = self.polynomial.functions
-        place, operands = (
-            functions.multipliers.start + self.number,
-            coefficients[functions.operands],
-        )
-        used = shares.any(axis=1)
+        place = functions.multipliers.start + self.number
+        operands, used = coefficients[functions.operands], shares.any(axis=1)
         features, shares = features[used], shares[used]
         moments[place] -= (self.calls.energies(features, operands)[0] * shares).sum()
         slopes = self.calls.gradient(features, operands, shares, functions.learned)

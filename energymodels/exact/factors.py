@@ -167,6 +167,6 @@ def _states(layout: Layout) -> States:
             features.append((first + np.arange(group.n_states) * one_hot).ravel())
             values.append(np.tile(np.ones(group.n_states) if one_hot else group.levels, group.size))
             xs.append(np.tile(group.levels * group.first_indicator, group.size))
-    feature, value, x = map(np.concatenate, (features, values, xs))
+    feature, value, x = (np.concatenate(parts) for parts in (features, values, xs))
     x_feature = layout.first_feature.repeat(layout.n_states)
     return States(offsets(layout.n_states), feature, value, x_feature, x)

@@ -112,27 +112,22 @@ class Gaps:
 
     def solve(self, shares: Array | None = None) -> tuple[Array, Array, Array]:
         """Each row's log Z and mean features, and with `shares` the sums of `summed_moments`."""
-        polynomial, columns, known = (
-            self._target.model.polynomial,
-            self._columns,
-            self._target.known,
-        )
+        polynomial, known = self._target.model.polynomial, self._target.known
         found = self._fill(known, shares, None)
         means, sums = self._features(known, found), np.zeros(polynomial.n_coefficients)
         if shares is not None:
-            products = columns.inverse.T @ (columns.inverse.T @ found.products).T
+            products = self._columns.inverse.T @ (self._columns.inverse.T @ found.products).T
             sums[polynomial.spans[0]], sums[polynomial.spans[1]] = shares.sum(), shares @ means
             sums[polynomial.spans[2]] = products[tuple(polynomial.monomials[2].T)]
         return found.log_z + self._target.coefficients[polynomial.spans[0]], means, sums
 
     def draws(self, count: int, rng: np.random.Generator) -> Array:
-        """Features as (row, draw, feature)."""
+        """Their features, row after row."""
         known = self._target.known.repeat(count, axis=0)
         noise = rng.standard_normal((len(known), 1 + len(self._columns.reals)))
         noise[:, 0] = rng.random(len(known))
         found = self._fill(known, None, noise)
-        features = self._features(known, found._replace(squares=found.rows**2))
-        return features.reshape(-1, count, known.shape[1])
+        return self._features(known, found._replace(squares=found.rows**2))
 
     def _fill(self, known: Array, shares: Array | None, noise: Array | None) -> Filled:
         columns, inverse = self._columns, self._columns.inverse

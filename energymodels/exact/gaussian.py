@@ -88,11 +88,8 @@ class SparsePrecision:
         return np.asarray(self._factors.solve(vectors.T).T)
 
     def correlate(self, noise: Array) -> Array:
-        vectors, factor = (
-            np.divide(noise.T, np.sqrt(self._diagonal)[:, None], order="C"),
-            self._below,
-        )
-        kernels.solve_transposed(factor.indptr, factor.indices, factor.data, vectors)
+        vectors = np.divide(noise.T, np.sqrt(self._diagonal)[:, None], order="C")
+        kernels.solve_transposed(self._below.indptr, self._below.indices, self._below.data, vectors)
         return np.asarray(vectors[self._place].T)
 
     def covariances(self, first: Array, second: Array) -> Array:

@@ -101,7 +101,7 @@ class Layer:
         for group, part in self._kinds:
             field = expansion.field[:, part]
             if _has_two_values(group):  # Several times quicker than the general way.
-                means, lower = _two_valued_means(field, group)[rows], group.setting
+                means, lower = _two_valued_means(field, group)[as_index(rows)], group.setting
                 draws = (rng.uniform(lower, 1, means.shape) < means) * (1 - lower) + lower
             else:
                 draws = group.statistics(group.draw(_by_unit(field[rows], group), rng))

@@ -118,8 +118,7 @@ class Planner:
         if method is None or method.n_bytes > CHEAP.n_bytes:
             return []
         pinned = self._target.known[:, as_index(*free[polynomial.layout.unit_of].nonzero())]
-        has_fractions = any(_has_fractions(pinned[some]) for some in slices(len(rows), 128))
-        return [] if has_fractions else [Part(rows, method, pins=True)]
+        return [] if _has_fractions(pinned) else [Part(rows, method, pins=True)]
 
     def _rowwise(self, rival_seconds: float) -> list[Part]:
         model, graph = self._target.model, self._methods.graph
@@ -187,4 +186,5 @@ def _can_tabulate(polynomial: Polynomial, known: Array) -> bool:
 
 
 def _has_fractions(features: Array) -> bool:
-    return bool((features > np.floor(features)).any())
+    pieces = (features[rows] for rows in slices(len(features), 128))
+    return any((x > np.floor(x)).any() for x in pieces)

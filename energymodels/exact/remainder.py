@@ -50,10 +50,8 @@ class Remainder:
             if order > 2:
                 place = np.full(polynomial.layout.n_features, -1)
                 place[open_features] = np.arange(len(open_features))
-                ends, values = (
-                    np.sort(place[features]),
-                    weights.coefficients[polynomial.spans[order]],
-                )
+                ends = np.sort(place[features])
+                values = weights.coefficients[polynomial.spans[order]]
                 crossed = ends[:, -2] >= 0
                 single = np.flatnonzero(~crossed)
                 entries = (values[single], (single, ends[single, -1] + 1))

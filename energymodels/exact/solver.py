@@ -132,8 +132,7 @@ class Solver:
     ) -> Iterator[tuple[Array | slice, Array]]:
         """Their rising numbers, row after row, and their features in any type that holds them."""
         if self._gaps and count * self._gaps.seconds < self._planner.overhead():
-            draws = np.concatenate(self._gaps.draws(count, rng))
-            yield slice(0, len(draws)), draws
+            yield slice(0, count * len(self._target.known)), self._gaps.draws(count, rng)
             return
         self.check_possible()
         for rows, method, weights, given in self._each_part(self._target.coefficients):

@@ -52,11 +52,10 @@ class Weights:
         # Memory that elimination keeps from one set of free units to the next.
         self.workspace = np.zeros(0)
         latest = polynomial.derived(_Latest)
-        held, self._kept = latest.both
-        if held is not coefficients:
-            self._kept = {}
-            if not coefficients.flags.writeable:
-                latest.both = coefficients, self._kept
+        held, kept = latest.both
+        self._kept = kept if held is coefficients else {}
+        if not coefficients.flags.writeable:
+            latest.both = coefficients, self._kept
 
     def kept(self, key: Hashable, build: Callable[[], Kept]) -> Kept:
         """`build()`, which later queries on the same model may share and must not change."""

@@ -49,8 +49,7 @@ def test_log_z_means_and_summed_moments(target):
 
 def test_draws_have_the_moments(target):
     many = target.with_known(np.tile(target.known, (400, 1)))
-    draws = Solver(target)._gaps.draws(400, np.random.default_rng(0)).swapaxes(0, 1)
-    found = np.concatenate(draws)
+    found = Solver(target)._gaps.draws(400, np.random.default_rng(0))
     weights = np.full(len(found), 1 / len(found))
     expected = average(many, weights)
     np.testing.assert_allclose(average(many.with_known(found), weights), expected, 0.02, 0.03)
