@@ -51,8 +51,7 @@ class Wiring(NamedTuple):
 class Bench(NamedTuple):
     """One thread's working memory for calls. All but `addresses` is float64."""
 
-    # That of `_serial_kernels.visit`, each run's, and then 0 or 1 + a run whose formula failed.
-    addresses: Array
+    addresses: Array  # each run's evaluator, and then 0 or 1 + a run whose formula failed
     sums: Array  # (cached sum, lane)
     # What stays the same between trials. Cliques past the end of the first row share the second.
     settled: Array
@@ -175,9 +174,7 @@ def try_values(
                 store(rows, place * count + trial * n_sites, number)
             own = stop
         out, bounds = size * count, item(wiring.runs, 2 * run)
-        call_evaluator(
-            item(bench.addresses, 1 + run), rows, 0, wiring.runs, bounds, rows, out, count
-        )
+        call_evaluator(item(bench.addresses, run), rows, 0, wiring.runs, bounds, rows, out, count)
         multiplier = load(settled, weights_at + end * WIDTH)
         for trial in range(n_trials):
             energy, to = load(rows, out + trial * n_sites), 2 * trial * WIDTH

@@ -68,8 +68,8 @@ def note_states(graph: Graph, piece: Piece, are_zero: bool) -> None:
 def add_lookups(
     graph: Graph, cells: Array, piece: Piece, field: Array, bans: Array, square: Array
 ) -> None:
+    """The piece's own `states` must be 0."""
     n_states = graph.stages[piece.stage, 4]
-    note_states(graph, piece, True)
     if WIDTH > 1 and (2 if piece.lanes == 1 else _FEW_STATES) < n_states <= WIDTH:
         _add_rows(graph, cells, piece, field, bans, square)
     elif piece.lanes == 1:

@@ -2,11 +2,7 @@
 
 from typing import Any
 
-import numba
-import numpy as np
-
 from energymodels.engine._call_kernels import Sites, add_states, follow_units, refresh_sums
-from energymodels.engine._field_kernels import Graph
 from energymodels.engine._slice_kernels import Line, slice_step
 from energymodels.engine._sweep_kernels import (
     ADD_STATES,
@@ -18,7 +14,7 @@ from energymodels.engine._sweep_kernels import (
     place_of,
 )
 from energymodels.numerics.arrays import Array
-from energymodels.numerics.jit import Callback, inline
+from energymodels.numerics.jit import inline
 from energymodels.numerics.vectors import (
     WIDTH,
     box,
@@ -32,24 +28,13 @@ from energymodels.numerics.vectors import (
 )
 from energymodels.units._unit_kernels import PIECE
 
-__all__ = ["visit", "visit_address"]
-
-
-_CALLBACKS: list[Callback] = []
-
-
-def visit_address(graph: Graph, tiles: Tiles, scratch: Scratch) -> int:
-    """All chains' arrays have the same types, which take a millisecond to work out."""
-    if not _CALLBACKS:
-        context = numba.typeof((graph.wiring, np.zeros(0), tiles, scratch, graph.stages))
-        signature = numba.void(numba.types.CPointer(context), *[numba.int64] * 5)
-        _CALLBACKS.append(Callback(visit, signature))
-    return _CALLBACKS[0].address
+__all__ = ["visit"]
 
 
 def visit(context: Any, task: int, tile: int, stage: int, position: int, count: int) -> None:
     """Start a sweep, add to finite units' fields, or finish the move that is in `value`."""
-    wiring, weights, tiles, scratch, stages = context[0]
+    graph, all_weights, tiles, scratch = context[0]
+    wiring, weights, stages = graph.wiring, all_weights.calls, graph.stages
     bench, lanes, state, at = scratch.bench, tiles.lanes, tiles.state, tile * tiles.state.shape[1]
     failed = bench.addresses[-1]
     if task == REFRESH:

@@ -15,7 +15,7 @@ import numpy as np
 from energymodels.engine._band_kernels import Bands
 from energymodels.engine._call_kernels import Bench
 from energymodels.engine._field_kernels import Graph, Weights, add_bands, add_edges, add_products
-from energymodels.engine._lookup_kernels import Piece, add_lookups, note_states, value_of
+from energymodels.engine._lookup_kernels import value_of
 from energymodels.engine._matrix_kernels import add_dense_product, add_product, clear, transpose
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.jit import inline, kernel, subroutine
@@ -62,7 +62,7 @@ FORBIDDING = 1e33
 REPORT_FIELD = -1
 # A piece's fields and values stay in the L1 cache if each has at most this many vectors.
 _CACHED_VECTORS = 64
-# The tasks that function terms add to a sweep.
+# The tasks that tables and function terms add to a sweep.
 REFRESH, ADD_STATES, MOVE, CLIMB = range(4)
 
 
@@ -96,9 +96,13 @@ class Scratch(NamedTuple):
     tempered: Array
     value: Array
     square: Array
-    states: Array  # see `Piece`
+    states: Array  # see `_lookup_kernels.Piece`
     bands: Bands  # shared, and never written
     bench: Bench
+    # The `visit`s of `_table_kernels` and `_serial_kernels`. They are called by address, so that
+    # each compiles only if a model needs it.
+    tables: int = 0
+    functions: int = 0
 
 
 @kernel
@@ -111,26 +115,20 @@ def run_sweeps(
     `actions` is the table of `Actions`, and `schedule` holds t and the penalty for each sweep.
     """
     has_calls, has_lookups = len(weights.calls) > 0, len(graph.lookups) > 0
-    # `_serial_kernels.visit` is called by address, so that it compiles only if a model needs it.
-    visit = (
-        scratch.bench.addresses[0],
-        box((graph.wiring, weights.calls, tiles, scratch, graph.stages)),
-    )
+    context = box((graph, weights, tiles, scratch))
     # Sums and states are cached for one tile.
     is_bundled = tiles.lanes == 1 and len(graph.blocks) and not (has_calls or has_lookups)
-    bundle, size = BUNDLE if is_bundled else 1, tiles.state.shape[1]
+    bundle = BUNDLE if is_bundled else 1
     for low in range(first_tile, last_tile, bundle):
         high = min(low + bundle, last_tile)
-        for stage in range(len(graph.stages) if has_lookups else 0):
-            first, count, at = graph.stages[stage, 0], graph.stages[stage, 1], low * size
-            whole = Piece(tiles.state, at, tiles.lanes, stage, first, count, scratch.states)
-            note_states(graph, whole, False)
+        if has_lookups:
+            call_address(scratch.tables, (context, REFRESH, low, 0, 0, 0))
         for sweep in range(begin, end):
             if len(schedule):
                 for tile in range(low, high):
                     step_along_path(tiles, tile, schedule[sweep, 0], schedule[sweep, 1])
             if has_calls:
-                call_address(visit[0], (visit[1], REFRESH, low, 0, 0, 0))
+                call_address(scratch.functions, (context, REFRESH, low, 0, 0, 0))
             reporting = outputs.report.size > 0 and sweep == end - 1
             for segment in range(len(graph.stage_starts) - 1):
                 first, last = graph.stage_starts[segment], graph.stage_starts[segment + 1]
@@ -147,7 +145,7 @@ def run_sweeps(
                         mover, reporter = actions[stage, 0], actions[stage, 1] * reporting
                         if (mover or reporter) and actions[stage, 3]:
                             _update_stage(
-                                graph, weights, tiles, outputs.report, scratch, visit,
+                                graph, weights, tiles, outputs.report, scratch, context,
                                 tile, stage, actions[stage], reporter, has_dense, dense_at,
                             )  # fmt: skip
                         if reporting and not reporter:
@@ -225,7 +223,7 @@ def _by_position(values: Array, position: int, i: int, lanes: int) -> Vector:
 
 @inline
 def _update_stage(
-    graph: Graph, weights: Weights, tiles: Tiles, report: Array, scratch: Scratch, visit: Any,
+    graph: Graph, weights: Weights, tiles: Tiles, report: Array, scratch: Scratch, context: Any,
     tile: int, stage: int, action: Array, reporter: int, has_dense: bool, dense_at: int,
 ) -> None:  # fmt: skip
     mover, climbs, width = action[0], action[2] > 0, action[4]
@@ -237,7 +235,7 @@ def _update_stage(
         if graph.stages[stage, 5] >= 0:
             count = min(per_vector, item(graph.wiring.n_alike, first))
         update_piece(
-            graph, weights, tiles, report, scratch, visit, tile, stage,
+            graph, weights, tiles, report, scratch, context, tile, stage,
             first, count, width, mover, reporter, climbs, has_dense, dense_at,
         )  # fmt: skip
         first += count
@@ -245,7 +243,7 @@ def _update_stage(
 
 @inline
 def update_piece(
-    graph: Graph, weights: Weights, tiles: Tiles, report: Array, scratch: Scratch, visit: Any,
+    graph: Graph, weights: Weights, tiles: Tiles, report: Array, scratch: Scratch, context: Any,
     tile: int, stage: int, first: int, count: int, width: int,
     mover: int, reporter: int, climbs: bool, has_dense: bool, dense_at: int,
 ) -> None:  # fmt: skip
@@ -279,11 +277,10 @@ def update_piece(
         else:
             add_edges(field, to, graph, weights, state, at, position, count, WIDTH, side_by_side)
             add_products(field, to, graph, weights, state, at, position, count, WIDTH, side_by_side)
-    piece = Piece(state, at, lanes, stage, first, count, scratch.states)
     if has_lookups:
-        add_lookups(graph, weights.cells, piece, field, bans, scratch.square)
+        call_address(scratch.tables, (context, ADD_STATES, tile, stage, first, count))
     if is_serial and is_finite:
-        call_address(visit[0], (visit[1], ADD_STATES, tile, stage, first, count))
+        call_address(scratch.functions, (context, ADD_STATES, tile, stage, first, count))
 
     felt = field
     if tiles.path.size or has_bans:
@@ -308,13 +305,13 @@ def update_piece(
             )
         if is_serial and action:
             task = CLIMB if climbs else MOVE
-            call_address(visit[0], (visit[1], task, tile, stage, first, count))
+            call_address(scratch.functions, (context, task, tile, stage, first, count))
         scored = action == 1 and tiles.scores.size > 0
         for slot in range(width):
             place = at + (first + slot * n_units) * lanes
             _commit(tiles, scratch, target, tile, place, slot * PIECE, size, scored, has_bans)
     if has_lookups:
-        note_states(graph, piece, False)
+        call_address(scratch.tables, (context, MOVE, tile, stage, first, count))
 
 
 @inline

@@ -7,10 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from energymodels.engine._flip_kernels import run_flips
-from energymodels.engine._matrix_kernels import MASK_BITS
-from energymodels.engine._serial_kernels import visit_address
 from energymodels.engine._sweep_kernels import (
-    BUNDLE,
     FORBIDDING,
     Outputs,
     Scratch,
@@ -20,16 +17,16 @@ from energymodels.engine._sweep_kernels import (
 from energymodels.engine.actions import Actions, Roles, roles_at, table_for
 from energymodels.engine.bands import NO_BANDS
 from energymodels.engine.flips import Flips
-from energymodels.engine.ordering import LINE, Stage
+from energymodels.engine.ordering import Stage
 from energymodels.engine.placement import placement
 from energymodels.engine.plan import Plan
 from energymodels.engine.remote import run_remotely
+from energymodels.engine.scratch import new_scratch
 from energymodels.engine.tape import issue
 from energymodels.engine.threads import run_sweeps_in_parts
-from energymodels.numerics.arrays import Array, aligned_zeros, round_up, slices
+from energymodels.numerics.arrays import Array, aligned_zeros, slices
 from energymodels.numerics.streams import new_streams
 from energymodels.numerics.vectors import WIDTH
-from energymodels.units._unit_kernels import PIECE
 from energymodels.units.flips import FLIP_THRESHOLDS
 
 __all__ = [
@@ -283,9 +280,7 @@ class Chains:
 
     def scratch(self, part: int) -> Scratch:
         if part not in self._scratch:
-            scratch = self._scratch[part] = self._new_scratch()
-            if self.plan.calls.functions:
-                scratch.bench.addresses[0] = visit_address(self.plan.graph, self.tiles, scratch)
+            self._scratch[part] = new_scratch(self.plan, self.weights, self.tiles, self._bands)
         return self._scratch[part]
 
     def as_features(self, tiled: Array) -> Array:
@@ -308,29 +303,6 @@ class Chains:
             return rows.T
         rows = rows.take(np.arange(self.n_tiles * self.lanes), axis=0, mode="wrap")
         return rows.reshape(self.n_tiles, self.lanes, rows.shape[1]).transpose(0, 2, 1)
-
-    def _new_scratch(self) -> Scratch:
-        plan = self.plan
-        widest = max((stage.group.width for stage in plan.stages), default=1)
-        # A segment's fields include statistics that blocks do not cover, such as x².
-        bounds, targets = plan.graph.stage_starts, np.flatnonzero(np.diff(plan.blocks.starts))
-        spans = (
-            plan.stages[bounds[i + 1] - 1].stop - plan.stages[bounds[i]].start for i in targets
-        )
-        longest = max(spans, default=0)
-        n_rows = min(BUNDLE, self.n_tiles) if self.lanes == 1 else 1
-        pieces: list[Any] = [aligned_zeros((widest, PIECE)) for _ in range(4)]
-        return Scratch._make(
-            [
-                aligned_zeros((n_rows, round_up(longest * self.lanes, WIDTH) + WIDTH + LINE)),
-                np.zeros(n_rows * (plan.n_positions // MASK_BITS + 1), np.int64),
-                *pieces,
-                aligned_zeros(4 * WIDTH * WIDTH),
-                aligned_zeros(plan.n_positions * self.lanes if len(plan.graph.lookups) else 0),
-                self._bands,
-                plan.calls.new_bench(self.lanes),
-            ]
-        )
 
 
 def chains_for(

@@ -9,7 +9,7 @@ from energymodels.engine._call_kernels import Bench, Wiring, refresh_sums
 from energymodels.engine._field_kernels import Graph, Weights
 from energymodels.engine._ladder_kernels import Rungs, place_on_path, swap_rungs
 from energymodels.engine._lookup_kernels import value_of
-from energymodels.engine._serial_kernels import visit
+from energymodels.engine._serial_kernels import visit as visit_functions
 from energymodels.engine._sweep_kernels import (
     REPORT_FIELD,
     Scratch,
@@ -17,6 +17,7 @@ from energymodels.engine._sweep_kernels import (
     step_along_path,
     update_piece,
 )
+from energymodels.engine._table_kernels import visit as visit_tables
 from energymodels.engine._update_kernels import Moments, change_for
 from energymodels.terms._call_kernels import call_evaluator, split_energy, split_violation
 from energymodels.units._unit_kernels import call_unit_kernel
@@ -43,5 +44,6 @@ __all__ = [
     "swap_rungs",
     "update_piece",
     "value_of",
-    "visit",
+    "visit_functions",
+    "visit_tables",
 ]

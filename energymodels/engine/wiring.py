@@ -89,7 +89,7 @@ class Switchboard:
             2 * self._most_trials * width,
         ]
         addresses = np.array(
-            [0, *(calls.evaluator.compiled.address for calls in self._runs), 0], np.int64
+            [*(calls.evaluator.compiled.address for calls in self._runs), 0], np.int64
         )
         return Bench(addresses, *(aligned_zeros(shape, np.float64) for shape in shapes))
 

@@ -30,7 +30,10 @@ from energymodels.engine.source import (
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.vectors import box
 
-__all__ = ["Shape", "record", "refresh", "stage_kernel", "step_on_path", "swap"]
+__all__ = ["TABLES", "Shape", "record", "refresh", "stage_kernel", "step_on_path", "swap"]
+
+# What the engine passes as the address of its code for tables.
+TABLES = 1
 
 
 class Shape(NamedTuple):
@@ -86,10 +89,11 @@ def stage_kernel(shape: Shape) -> Callable[..., None]:
             fields, row, cuda.local.array(size, np.float32), cuda.local.array(size, np.float32),
             cuda.local.array(size, np.float32), cuda.local.array(size, np.float32),
             cuda.local.array(2, np.float32), fields, no_bands, _own_bench(bench, chain, thread),
+            TABLES, TABLES + 1,
         )  # fmt: skip
         # The graph as this thread sees it has one stage: the one that it is working on.
         seen = Graph(graph.stage_starts, row, constants, *graph[3:])
-        visit = (0, box((graph.wiring, weights.calls, own, scratch, row)))
+        context = box((seen, weights, own, scratch))
         row[0, 2], row[0, 3], row[0, 4] = width, first_indicator, n_states
         for stage in range(first, last):
             start, n_units = graph.stages[stage, 0], graph.stages[stage, 1]
@@ -98,8 +102,8 @@ def stage_kernel(shape: Shape) -> Callable[..., None]:
             unit = worker
             while unit < n_units:
                 update_piece(
-                    seen, weights, own, report[:, :, chain], scratch, visit, 0, 0, start + unit, 1,
-                    width, mover, reporter, climbs, has_dense > 0, 0,
+                    seen, weights, own, report[:, :, chain], scratch, context, 0, 0, start + unit,
+                    1, width, mover, reporter, climbs, has_dense > 0, 0,
                 )  # fmt: skip
                 unit += n_threads // n_chains
         for word in range(4):

@@ -76,7 +76,7 @@ class Sweeper:
             self._xp.zeros((*a.shape, n_chains if a is one.sums else n_threads), a.dtype)
             for a in one
         )
-        self.bench.addresses[1:-1] = device.put(structure.addresses[:, None])
+        self.bench.addresses[:-1] = device.put(structure.addresses[:, None])
         self._has_sums = one.sums.size > 0
         n_fields = plan.n_positions if len(plan.blocks.table) else 0
         self._fields = self._xp.zeros((n_fields, n_chains), np.float32)

@@ -5,9 +5,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from energymodels import Group
-from energymodels.engine.source import REPORT_FIELD, call_evaluator, call_unit_kernel, visit
+from energymodels.engine.source import (
+    REPORT_FIELD,
+    call_evaluator,
+    call_unit_kernel,
+    visit_functions,
+    visit_tables,
+)
 from energymodels.numerics.vectors import call_address
-from energymodels_cuda._sweep_kernels import Shape, stage_kernel
+from energymodels_cuda._sweep_kernels import TABLES, Shape, stage_kernel
 from energymodels_cuda.formulas import Evaluator
 from energymodels_cuda.porting import Port
 
@@ -62,9 +68,9 @@ def _ported(
         else:
             report(field, value, stream, n, settings[0])
 
-    calls = {call_unit_kernel: call_unit, call_address: _nothing}
+    calls = {call_unit_kernel: call_unit, call_address: _visit_tables}
     if evaluators:
-        calls |= {call_address: _call_visit, call_evaluator: _caller(evaluators)}
+        calls |= {call_address: _visit_either, call_evaluator: _caller(evaluators)}
     return port.where(calls)(stage_kernel(shape))
 
 
@@ -72,8 +78,15 @@ def _nothing(*arguments: Any) -> None:
     pass
 
 
-def _call_visit(address: int, arguments: Any) -> None:
-    visit(*arguments)
+def _visit_tables(address: int, arguments: Any) -> None:
+    if address == TABLES:
+        visit_tables(*arguments)
+
+
+def _visit_either(address: int, arguments: Any) -> None:
+    _visit_tables(address, arguments)
+    if address != TABLES:
+        visit_functions(*arguments)
 
 
 @functools.lru_cache(maxsize=256)
