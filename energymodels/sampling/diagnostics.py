@@ -74,7 +74,7 @@ def _halves(series: Array) -> tuple[Array, Array]:
     means = halves.mean(axis=1, dtype=np.float64)
     # Once they are centred and scaled, float32 holds them well, and transforms them twice as fast.
     scales = halves.max(axis=(0, 1)).astype(np.float64) - halves.min(axis=(0, 1))
-    scales[scales == 0] = 1
+    scales = np.where(scales > 0, scales, 1)
     deviations = np.subtract(halves, means[:, None], out=np.empty(halves.shape, np.float32))
     deviations /= scales.astype(np.float32)
     return deviations, (means / scales).var(axis=0, ddof=1)
