@@ -25,14 +25,16 @@ _MEMORY = 60
 
 
 def log_z_of(model: Model, known: Array, weights: Array) -> Objective:
-    """Σ weights·log Z(row), for models with the structure of this one."""
-    polynomial = model.polynomial
-    if not (np.isnan(known).any() or polynomial.functions):
-        sums = average(Target(model, 1.0, known), weights)
-        return lambda model: (float(sums[sums != 0] @ model.coefficients[sums != 0]), sums)
+    """Σ weights·log Z(row), for this model at any parameters."""
+    first, is_linear = model.polynomial, not (np.isnan(known).any() or model.polynomial.functions)
+    first_sums = average(Target(model, 1.0, known), weights) if is_linear else None
 
     def objective(model: Model) -> tuple[float, Array]:
-        target = Target(model, 1.0, known)
+        target, polynomial = Target(model, 1.0, known), model.polynomial
+        # Large energies turn a table's products into lookups, which are other coefficients.
+        if first_sums is not None:
+            sums = first_sums if polynomial is first else average(target, weights)
+            return float(sums[sums != 0] @ model.coefficients[sums != 0]), sums
         total = float(weights @ Solver(target).log_z())
         slope = average(target, weights) if np.isfinite(total) else 0 * model.coefficients
         slope[polynomial.spans[0]] = weights.sum()
@@ -71,7 +73,7 @@ def maximum(
 
     def loss(x: Array) -> tuple[float, Array]:
         try:
-            value, slope = objective(at(x))
+            value, slope = objective(there := at(x))
         except (RunawayError, FormulaError):
             if not x.any():
                 raise
@@ -79,7 +81,7 @@ def maximum(
         if not np.isfinite(value):
             # A step too far. The line search can come back from a large value, but not from inf.
             return first + abs(first) + 1, np.zeros(len(x))
-        slope, w = polynomial.chain_rule(theta, slope), start[free] / scales + x
+        slope, w = there.polynomial.chain_rule(theta, slope), start[free] / scales + x
         slope[is_scale] *= theta[is_scale] ** 3
         slope = scales * (slope - turned @ slope)[free]
         if is_robust:

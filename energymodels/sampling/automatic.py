@@ -15,7 +15,7 @@ from energymodels.model.target import Target
 from energymodels.sampling.agreement import run_to_agreement
 from energymodels.sampling.budget import BUDGET, Budget, ConvergenceError
 from energymodels.sampling.clusters import Clusters, NotPottsError, Potts, as_potts
-from energymodels.sampling.independent import Exact
+from energymodels.sampling.independent import draw_exactly
 from energymodels.sampling.job import Job
 from energymodels.sampling.local import Gibbs, Sweeps
 from energymodels.sampling.samples import Samples
@@ -52,8 +52,8 @@ class Automatic:
         budget = Budget(self.budget)
         if job.init is not None:
             return Gibbs().run(job)
-        if not placement().device and Solver(job.target).is_cheap:
-            return Exact().run(job)
+        if not placement().device and (solver := Solver(job.target)).is_cheap:
+            return draw_exactly(job, solver)
         walk, complaint = equilibrate(job.target, job.n_chains, job.rng, budget)
         walk.keep_first(job.n_chains)
         walk.advance(job.warmup)

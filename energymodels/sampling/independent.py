@@ -10,7 +10,7 @@ from energymodels.numerics.arrays import Array
 from energymodels.sampling.job import Job
 from energymodels.sampling.samples import Samples
 
-__all__ = ["Exact", "collect"]
+__all__ = ["Exact", "collect", "draw_exactly"]
 
 
 @dataclass(frozen=True)
@@ -18,10 +18,14 @@ class Exact:
     """Independent draws, where exact inference is affordable. It needs no warmup or thinning."""
 
     def run(self, job: Job) -> Samples:
-        count = job.n_chains // len(job.target.known) * job.n_draws
-        samples = collect(job, "Exact", Solver(job.target).draws_in_pieces(count, job.rng))
-        samples.resume = lambda n_draws: self.run(replace(job, n_draws=n_draws))
-        return samples
+        return draw_exactly(job, Solver(job.target))
+
+
+def draw_exactly(job: Job, solver: Solver) -> Samples:
+    count = job.n_chains // len(job.target.known) * job.n_draws
+    samples = collect(job, "Exact", solver.draws_in_pieces(count, job.rng))
+    samples.resume = lambda n_draws: Exact().run(replace(job, n_draws=n_draws))
+    return samples
 
 
 def collect(job: Job, sampler: str, pieces: Iterable[tuple[Array | slice, Array]]) -> Samples:

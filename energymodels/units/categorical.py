@@ -134,10 +134,10 @@ class Categorical(Group):
 def one_hot(states: Array, width: int) -> Array:
     """Indicators along a new last axis: all NaN where a state is, and all 0 for a state of −1."""
     states = np.asarray(states)
-    rows = np.zeros((states.size, width), states.dtype if states.dtype.kind == "f" else float)
-    known = np.flatnonzero(states >= 0)
-    rows.ravel()[known * width + states.ravel()[known].astype(np.intp)] = 1
-    rows[np.isnan(states).ravel()] = np.nan
+    flat = states.ravel() if states.dtype.kind == "f" else states.ravel().astype(float)
+    blanks = 0 * flat  # NaN stays NaN.
+    rows = blanks.repeat(width)
+    rows[np.arange(0, rows.size, width) + np.fmax(flat, 0).astype(np.intp)] = blanks + (flat >= 0)
     return rows.reshape(*states.shape, width)
 
 

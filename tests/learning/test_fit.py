@@ -249,3 +249,14 @@ def test_factor_analysis_backs_off_in_place_of_diverging():
     independent = stats.norm.logpdf(data, data.mean(axis=0), data.std(axis=0)).sum(axis=1).mean()
     score = em.log_likelihood(em.fit(model, data, seed=0).model, data).value
     assert score > independent + 0.7 * (best - independent)
+
+
+def test_a_table_is_learned_from_a_start_that_has_another_form():
+    a, b = em.Binary("a", bias=em.Fixed(0.0)), em.Binary("b", bias=em.Fixed(0.0))
+    start = em.Model(em.Table(a, b, energy=[[0, 100], [0, 0]]))
+    data = {
+        "a": np.repeat([0, 0, 1, 1], [10, 20, 30, 40]),
+        "b": np.repeat([0, 1, 0, 1], [10, 20, 30, 40]),
+    }
+    trained = em.fit(start, {name: np.tile(x, 50) for name, x in data.items()}, seed=0).model
+    assert np.allclose(em.marginals(trained)["b"].value, 0.6, atol=0.01)
