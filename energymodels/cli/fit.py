@@ -64,7 +64,7 @@ def run(options: argparse.Namespace) -> Exit:
         weights = Model(Gaussian("weights", 1, labels=[options.weights]))
         settings["weights"] = source.values(weights)["weights"][:, 0]
     hidden = sum(group.size for group in model.groups.values() if group.hidden)
-    say(options, f"Training a model of the {model.family} family, with {hidden:,} hidden units")
+    say(options, f"Training a model of the {model.family} family; hidden units: {hidden:,}")
 
     with warnings.catch_warnings(), inputs.citing_rows(source):
         warnings.filterwarnings("ignore", "fit was interrupted")

@@ -28,6 +28,8 @@ _MOST_COLUMNS = 50
 _MOST_AT_END = 50
 # Over fewer rows than this, a number may be the others' sum by chance.
 _LEAST_ABOVE = 5
+# The chance of such a match below which an unlabelled row is in doubt, and is surely a summary.
+_DOUBTFUL, _SURE = 1e-3, 1e-6
 
 
 class _Label(NamedTuple):
@@ -57,7 +59,8 @@ def find_summaries(body: Body, lines: Array, row_at: Callable[[int], Record]) ->
         else:
             stop = body.starts.searchsorted(footer[0] if footer else row.start)
             start = body.starts.searchsorted(subtotals[-1] if subtotals else 0)
-            is_footer = _is_summary(row, body, np.arange(start, stop), np.arange(stop))
+            is_alone = sum(not _is_note(other.cells) for other in tail if _label(other.cells)) < 2
+            is_footer = _is_summary(row, body, np.arange(start, stop), np.arange(stop), is_alone)
         footer, end = [*footer, row.start] if is_footer else [], row.stop
     return subtotals + footer
 
@@ -103,27 +106,35 @@ def _label(cells: Sequence[str]) -> _Label | None:
     return None
 
 
-def _is_summary(row: Record, body: Body, last_run: Array, above: Array) -> bool:
+def _is_summary(row: Record, body: Body, last_run: Array, above: Array, is_alone: bool) -> bool:
     """A label alone proves little, since "Average" may be a rating and "Max" a name."""
     label = _label(row.cells)
     if len(row.cells) != len(body.columns):
         return label is not None
     if label is None:
-        return len(above) >= _LEAST_ABOVE and _is_no_chance(_numbers(row, body, above))
+        chance = _chance(_numbers(row, body, above)) if len(above) >= _LEAST_ABOVE else 1
+        if _SURE <= chance < _DOUBTFUL:
+            raise _doubt(row, "the row's numbers are the sums or means of those above")
+        return chance < _SURE
     text, others = row.cells[label.position], np.flatnonzero(body.starts != row.start)
     if folded(tidied(text)) in map(
         folded, map(str.strip, body.columns[label.position].take(others))
     ):
         return False
     if any(_sums_up(row, label, body, rows) for rows in (above, last_run)):
+        if is_alone and label.statistic in (np.min, np.max):  # Someone's values may be extreme.
+            raise _doubt(row, f"{text.strip()!r} may be a name, or sum up the rows above")
         return True
     if label.is_bare and label.statistic in (np.mean, np.median) and any(map(is_number, row.cells)):
-        raise RowError(
-            row.start,
-            f"the row is labelled {text.strip()!r}, but its numbers are not those of the rows "
-            "above; remove it if it sums them up, or move it up if it is data",
-        )
+        found = f"the row is labelled {text.strip()!r}, but its numbers are not those of the rows"
+        raise _doubt(row, f"{found} above")
     return label.is_bare and label.statistic is np.sum
+
+
+def _doubt(row: Record, cause: str) -> RowError:
+    return RowError(
+        row.start, f"{cause}; remove it if it sums them up, or move it up if it is data"
+    )
 
 
 def _sums_up(row: Record, label: _Label, body: Body, rows: Array) -> bool:
@@ -147,17 +158,21 @@ def _numbers(row: Record, body: Body, rows: Array) -> Iterator[tuple[float, Arra
                 yield float(readings[np.argsort(errors)[0]]), above
 
 
-def _is_no_chance(pairs: Iterator[tuple[float, Array]]) -> bool:
-    """Whether each number is its column's sum or mean, and one could not be a value like those."""
-    stands_out = False
+def _chance(pairs: Iterator[tuple[float, Array]]) -> float:
+    """Roughly how often a row of data would match each column's sum or mean this closely."""
+    chance = 1.0
     for x, above in pairs:
         if _agrees(x, above.sum()):
-            stands_out |= not above.min() <= x <= above.max()
+            # A value within the column's range is no surprise, and one far outside it is.
+            excess = abs(x) / (np.abs(above).max() or np.inf)
+            chance *= min(max(_step(x), _step(above)) / abs(x) / excess, 1) if excess > 1 else 1
         elif _agrees(x, above.mean()):
-            stands_out |= x not in above and _step(x) < max(_step(above), 1e-3 * above.std())
+            is_finer = _step(x) < _step(above)  # It has decimals that the column lacks.
+            if x not in above and above.std():
+                chance *= min(_step(x) / above.std() * 0.1**is_finer, 1)
         else:
-            return False
-    return stands_out
+            return 1.0
+    return chance
 
 
 def _step(numbers: Array | float) -> float:

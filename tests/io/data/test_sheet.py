@@ -162,6 +162,8 @@ def test_a_filled_label_is_spelt_as_the_file_spells_it_and_is_never_a_formula(tm
         (CLEAN[:-3] + '"no', "line 25: unexpected end of data"),
         (CLEAN.replace("P0", '"P\n0"').replace("35.5", "x"), "line 4: column 'length' holds 'x'"),
         (CLEAN + "Average,3000,50,,\n", "line 26: the row is labelled 'Average', but its numbers"),
+        (CLEAN + "Max,3851,53.5,,\n", "line 26: 'Max' may be a name, or sum up"),
+        (CLEAN + "Zoe,3425.5,,,\n", "line 26: the row's numbers are the sums or means"),
         (PERCENT.replace("35.5%", "0.355"), "line 3: column 'length' holds '0.355', but only some"),
         (CLEAN.replace("35.5", "35%"), "line 3: column 'length' holds '35%', but only some"),
         (CLEAN.replace("length", "lenght"), "no column 'length'; rename 'lenght'"),
@@ -182,6 +184,11 @@ def test_a_doubtful_file_is_refused_with_its_cause(content, message, tmp_path):
 def test_a_last_row_that_only_sounds_like_a_summary_is_data(last, tmp_path):
     rows = "label,x,y\nPoor,1,2\nFair,7,9\nGood,2,4\nPoor,6,9\naverage,4,6\n"
     assert open_data(saved(tmp_path, rows + last), Options()).n_rows == 6
+
+
+def test_a_last_row_of_sparse_counts_is_not_their_sum(tmp_path):
+    rows = [f"p{i},0,{count}\n" for i, count in enumerate([0, 1, 0, 0, 2, 0, 0, 3])]
+    assert open_data(saved(tmp_path, "id,a,b\n" + "".join(rows)), Options()).n_rows == 8
 
 
 def test_tiny_numbers_are_not_each_other_s_sum(tmp_path):
