@@ -11,6 +11,7 @@ from energymodels.model.model import Model
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array, slices
 from energymodels.sampling.diagnostics import ranges as feature_ranges
+from energymodels.sampling.diagnostics import variances as feature_variances
 
 __all__ = ["fields_at", "own_biases", "own_entries", "prepare", "refuse_forbidden_rows"]
 
@@ -31,19 +32,20 @@ def prepare(problem: Problem, rng: np.random.Generator, boldness: float = 1) -> 
     scales = (_step_scales(model, _widened(model, means, learnable)) * learnable).astype(np.float32)
     problem = regressed(problem._replace(scales=scales), fields, means, rng)
     model = _initialised(problem.model, fields, means, boldness * scales, rng)
-    # A constant column's likelihood would grow without end as its scale shrank.
-    sigmas = own_entries(model, "scale")
-    scales[np.setdiff1d(sigmas[is_constant & (sigmas >= 0)], sigmas[~is_constant])] = 0
-    return problem._replace(
-        model=model,
-        biases=own_biases(model, learnable),
-    )
+    # The likelihood of a constant column would grow without end as its scale shrank, and that of
+    # a finite one as an unseen state's bias fell. Only a fit with no penalty at all asks for that.
+    biases = own_entries(model, "bias")
+    is_new = entries_of(problem.model, problem.model.unset)[biases] & (problem.weight_decay > 0)
+    is_finite = model.layout.n_states[model.layout.unit_of] > 0
+    own = np.where(is_finite, np.where(is_new, biases, -1), own_entries(model, "scale"))
+    scales[np.setdiff1d(own[is_constant & (own >= 0)], own[~is_constant])] = 0
+    return problem._replace(model=model, biases=own_biases(model, learnable & (scales > 0)))
 
 
 def _independent_model(problem: Problem, rng: np.random.Generator) -> tuple[Array, Array, Array]:
     """Fields and mean features of independent units: the data's, and hidden ones on their own.
 
-    Also which features are the squares of constant columns.
+    Also which features are constant: the square of a real column, or a finite unit's statistic.
     """
     model, rows, layout = problem.model, problem.rows, problem.model.layout
     n_rows = min(rows.n_rows, max(_SUMMARY_VALUES // layout.n_features, 1000))
@@ -62,7 +64,10 @@ def _independent_model(problem: Problem, rng: np.random.Generator) -> tuple[Arra
 
     fields = model.coefficients[: layout.n_features].copy()
     means = sums / np.where(counts, counts, 1)
-    is_constant = (counts > 0) & (means - np.roll(means, 1) ** 2 <= 1e-12 * means)
+    # A sample of the rows may miss a rare state.
+    is_extreme = (feature_variances(layout, means) == 0) & (n_rows == rows.n_rows)
+    is_level = means - np.roll(means, 1) ** 2 <= 1e-12 * means
+    is_constant = (counts > 0) & np.where(layout.n_states[layout.unit_of], is_extreme, is_level)
     for group, features in layout.by_kind(np.flatnonzero(counts[layout.first_feature])):
         fields[features] = group.field_for(
             means[features], problem.n_observations * n_rows / rows.n_rows

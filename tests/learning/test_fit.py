@@ -260,3 +260,13 @@ def test_a_table_is_learned_from_a_start_that_has_another_form():
     }
     trained = em.fit(start, {name: np.tile(x, 50) for name, x in data.items()}, seed=0).model
     assert np.allclose(em.marginals(trained)["b"].value, 0.6, atol=0.01)
+
+
+@pytest.mark.parametrize("n_rows", [100, 1000])
+@pytest.mark.parametrize("n_hidden", [0, 2])
+def test_a_value_that_was_never_seen_keeps_some_probability(n_hidden, n_rows):
+    data = np.random.default_rng(0).random((n_rows, 3)) < [0, 0.4, 0.7]
+    trained = em.fit(
+        em.boltzmann(3, n_hidden) if n_hidden else em.Model(em.Binary("v", 3)), data, seed=0
+    ).model
+    assert 0.005 < n_rows * em.marginals(trained)["v"].value[0] < 2
