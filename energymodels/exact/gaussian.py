@@ -12,6 +12,9 @@ from energymodels.numerics.arrays import Array, offsets, slices
 
 __all__ = ["DensePrecision", "Factoring", "SparsePrecision", "plan_factoring"]
 
+# A covariance matrix loses digits as the square of the variance inflation, and its root as that.
+_MOST_INFLATION = 100
+
 
 class Factoring(NamedTuple):
     is_sparse: bool
@@ -51,9 +54,10 @@ class DensePrecision:
         # Triangular, with the covariance R·Rᵀ.
         self._root = np.linalg.inv(np.linalg.cholesky(matrices)).mT
         self.log_determinant = -2 * np.log(np.diagonal(self._root, axis1=1, axis2=2)).sum(axis=1)
+        self._diagonal = np.diagonal(matrices, axis1=1, axis2=2)
 
     def solve(self, vectors: Array) -> Array:
-        if len(vectors) >= 32 * len(self._root):
+        if len(vectors) >= 32 * len(self._root) and self._inflation <= _MOST_INFLATION:
             return _times(self._covariance, np.ascontiguousarray(vectors))
         return self.correlate(_times(self._root.mT, vectors))
 
@@ -67,6 +71,11 @@ class DensePrecision:
     @functools.cached_property
     def _covariance(self) -> Array:
         return np.asarray(self._root @ self._root.mT)
+
+    @functools.cached_property
+    def _inflation(self) -> float:
+        """The most that a unit's variance exceeds its variance given the others by, as a factor."""
+        return float((self._diagonal * np.square(self._root).sum(axis=2)).max(initial=1))
 
 
 class SparsePrecision:

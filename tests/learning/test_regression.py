@@ -115,3 +115,12 @@ def test_a_precise_regression_on_inputs_finds_its_noise():
     data = {"x": x, "y": x @ [3, -2] + 100 + rng.normal(0, 0.005, 500)}
     trained = em.fit(em.Model(em.Coupling(em.Input("x", 2), em.Gaussian("y"))), data, seed=0).model
     assert trained.parameters["y.scale"] == pytest.approx(0.005, rel=0.1)
+
+
+def test_a_column_that_repeats_another_in_other_units_leaves_the_rest_right():
+    rng = np.random.default_rng(0)
+    bits = rng.integers(2, size=(300, 6))
+    celsius = 10 + 3 * bits[:, 0] + rng.normal(size=300)
+    model = joined(em.Gaussian("g", 2), em.Binary("b", 6))
+    trained = em.fit(model, np.c_[celsius, 1.8 * celsius + 32, bits], seed=0).model
+    np.testing.assert_allclose(em.marginals(trained)["b"].value, bits.mean(axis=0), atol=0.02)
