@@ -22,7 +22,7 @@ from energymodels.engine.threads import split
 from energymodels.inference.recognition import importance_bound
 from energymodels.learning.optimizers import SGD, Adam
 from energymodels.learning.preparation import prepare
-from energymodels.learning.problem import Problem
+from energymodels.learning.problem import Problem, entries_of
 from energymodels.learning.rule import Learner, Rule
 from energymodels.model.data import Rows
 from energymodels.model.directed import Directed
@@ -64,7 +64,8 @@ class DirectedRule(Rule):
 
     def prepare(self, problem: Problem, rng: np.random.Generator) -> Problem:
         model = self._checked(problem)
-        parts = [prepare(half, rng) for half in halves(problem)]
+        generative, *others = halves(problem)
+        parts = [prepare(generative, rng), *(prepare(_with_stand_ins(q), rng) for q in others)]
         starts = np.cumsum([0, *(len(part.scales) for part in parts)])
         shifted = (
             np.where(p.biases < 0, -1, p.biases + at) for p, at in zip(parts, starts, strict=False)
@@ -72,6 +73,7 @@ class DirectedRule(Rule):
         return problem._replace(
             model=model.with_halves(*(part.model for part in parts)),
             scales=np.concatenate([part.scales for part in parts]),
+            decays=np.concatenate([part.decays for part in parts]),
             biases=np.concatenate(list(shifted)),
         )
 
@@ -164,6 +166,22 @@ def halves(problem: Problem) -> list[Problem]:
         biases = np.where(biases < 0, -1, biases - span.start)
         found.append(problem._replace(model=half, scales=scales, decays=decays, biases=biases))
     return found
+
+
+def _with_stand_ins(half: Problem) -> Problem:
+    """q's problem with its visible units as the data's, since their means stand in for gaps.
+
+    They have no gradient, so any penalty would erase them.
+    """
+    q = half.model
+    alone = q.only([name for name, group in q.groups.items() if not group.hidden])
+    frozen = frozenset(name for name in alone.parameters if not half.scales[q.entries[name]].any())
+    own = Problem.of(alone, half.rows, frozen)._replace(weights=half.weights)
+    found = prepare(own, np.random.default_rng(0)).model.parameters
+    return half._replace(
+        model=q.with_parameters({name: found[name] for name in alone.unset - frozen}),
+        decays=half.decays & ~entries_of(q, frozenset(found)),
+    )
 
 
 class WakeSleepLearner:

@@ -289,3 +289,11 @@ def test_units_that_are_drawn_in_order_are_the_same_on_any_threads():
         with em.threads(count):
             found.append(em.sample(model, 333, n_chains=1, seed=0)["y"])
     np.testing.assert_array_equal(*found)
+
+
+@pytest.mark.parametrize("keep_top", [False, True])
+def test_a_missing_value_stands_as_its_mean_after_training(keep_top):
+    data = (np.random.default_rng(0).random((300, 2)) < 0.2).repeat(3, axis=1)
+    trained = em.fit(em.dbm(6, 3, 3).directed(keep_top=keep_top), data, epochs=20, seed=0).model
+    means = trained.stand_ins[trained.layout.features["v"]]
+    np.testing.assert_allclose(means, data.mean(axis=0), atol=0.01)
