@@ -13,7 +13,7 @@ from energymodels.numerics.arrays import Array, slices
 from energymodels.sampling.diagnostics import ranges as feature_ranges
 from energymodels.sampling.diagnostics import variances as feature_variances
 
-__all__ = ["fields_at", "own_biases", "own_entries", "prepare", "refuse_forbidden_rows"]
+__all__ = ["fields_at", "own_biases", "own_entries", "prepare", "refuse_forbidden_rows", "released"]
 
 # The data's means are taken from about this many of its values.
 _SUMMARY_VALUES = 2**22
@@ -34,12 +34,26 @@ def prepare(problem: Problem, rng: np.random.Generator, boldness: float = 1) -> 
     model = _initialised(problem.model, fields, means, boldness * scales, rng)
     # The likelihood of a constant column would grow without end as its scale shrank, and that of
     # a finite one as an unseen state's bias fell. Only a fit with no penalty at all asks for that.
-    biases = own_entries(model, "bias")
-    is_new = entries_of(problem.model, problem.model.unset)[biases] & (problem.weight_decay > 0)
+    biases, is_penalised = own_entries(model, "bias"), bool(problem.weight_decay or problem.l1)
+    is_new = entries_of(problem.model, problem.model.unset)[biases] & is_penalised
     is_finite = model.layout.n_states[model.layout.unit_of] > 0
     own = np.where(is_finite, np.where(is_new, biases, -1), own_entries(model, "scale"))
     scales[np.setdiff1d(own[is_constant & (own >= 0)], own[~is_constant])] = 0
     return problem._replace(model=model, biases=own_biases(model, learnable & (scales > 0)))
+
+
+def released(problem: Problem, learnable: Array) -> Problem:
+    """Free the biases that `prepare` held on fewer rows, if these rows do show their states."""
+    model, scales = problem.model.undirected(), problem.scales.copy()
+    biases = own_entries(model, "bias")
+    is_held = (biases >= 0) & (learnable & (scales == 0))[biases]
+    if not is_held.any():
+        return problem
+    rng = np.random.default_rng(0)
+    _, means, is_constant = _independent_model(problem._replace(model=model), rng)
+    is_seen = is_held & ~is_constant
+    scales[biases[is_seen]] = _step_scales(model, means)[biases[is_seen]]
+    return problem._replace(scales=scales)
 
 
 def _independent_model(problem: Problem, rng: np.random.Generator) -> tuple[Array, Array, Array]:

@@ -9,7 +9,7 @@ from energymodels.learning.feed import count_batches
 from energymodels.learning.held_out import HeldOut, hold_out
 from energymodels.learning.loop import Job
 from energymodels.learning.optimizers import SGD, Adam, Schedule
-from energymodels.learning.preparation import refuse_forbidden_rows
+from energymodels.learning.preparation import refuse_forbidden_rows, released
 from energymodels.learning.problem import Problem
 from energymodels.learning.rule import Rule
 from energymodels.learning.selection import (
@@ -63,6 +63,8 @@ class Request(NamedTuple):
         if not self.centering:
             trials = trials._replace(biases=np.full_like(trials.biases, -1))
         whole = trials._replace(rows=whole.rows, weights=whole.weights, batch_size=whole.batch_size)
+        if trials.rows is not whole.rows:
+            whole = released(whole, self.problem.scales > 0)
 
         job = Job(whole, trials, held_out, rule, self.optimizer, self.schedule, self.epochs, seed)
         if not (searches and held_out):

@@ -270,3 +270,15 @@ def test_a_value_that_was_never_seen_keeps_some_probability(n_hidden, n_rows):
         em.boltzmann(3, n_hidden) if n_hidden else em.Model(em.Binary("v", 3)), data, seed=0
     ).model
     assert 0.005 < n_rows * em.marginals(trained)["v"].value[0] < 2
+
+
+def test_a_state_that_only_held_out_rows_show_is_learned():
+    states = np.append(np.zeros(80, int), np.arange(1, 21))[:, None]
+    trained = em.fit(em.Model(em.Categorical("c", 1, states=60)), states, seed=0).model
+    np.testing.assert_allclose(em.marginals(trained)["c"].value[0, 1:21], 0.01, rtol=0.3)
+
+
+def test_l1_alone_also_holds_the_bias_of_an_unseen_value():
+    data = np.random.default_rng(0).random((100, 3)) < [0, 0.4, 0.7]
+    trained = em.fit(em.Model(em.Binary("v", 3)), data, l1=0.01, epochs=300, seed=0).model
+    assert em.marginals(trained)["v"].value[0] > 1e-3
