@@ -18,7 +18,8 @@ class Fit(_Pair):
 
     The history maps "epoch", "round", "seconds", "rate", "weight_decay" and "l1" to arrays of one
     length. "validation_log_likelihood" is in nats per held-out row, and NaN where it was not
-    scored. "train_cross_entropy" and "validation_cross_entropy" are of reconstructions.
+    scored. "train_cross_entropy" and "validation_cross_entropy" are of reconstructions. It is
+    empty if the model was solved outright.
     """
 
     # Whether Ctrl-C cut the run short.

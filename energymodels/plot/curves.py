@@ -43,7 +43,9 @@ def learning_curve(
             f"history is a {type(history).__name__}; expected what em.fit returns, or its .history"
         )
     if not (scores := scores_in(history)):
-        raise ValueError("history has no scores; expected at least one epoch that was monitored")
+        raise ValueError(
+            "history has no scores, as when fit solves a model outright; pass validation= to fit"
+        )
     score = next(iter(scores)) if score is None else score
     if score not in scores:
         raise unknown_name("score", score, scores)
