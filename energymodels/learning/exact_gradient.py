@@ -9,7 +9,7 @@ from energymodels.learning.averages import average, average_seconds
 from energymodels.learning.gradient_rule import Ascent
 from energymodels.learning.optimizers import Adam
 from energymodels.learning.problem import Problem
-from energymodels.learning.quasi_newton import log_z_of, maximum
+from energymodels.learning.quasi_newton import centred_pairs, log_z_of, maximum
 from energymodels.learning.rule import Learner, Rule
 from energymodels.learning.runaway import usable_model
 from energymodels.model.data import Rows
@@ -151,12 +151,8 @@ class _CentredAscent(Ascent):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self._problem = problem
-        polynomial, layout = problem.model.polynomial, problem.model.layout
         self._centred = np.flatnonzero(problem.biases >= 0)
-        # For centering, a real unit's x² is a pair like any other.
-        reals = layout.first_feature[layout.n_states == 0]
-        self._ends = np.concatenate([polynomial.monomials[2].T, [reals, reals]], axis=1)
-        self._pairs = np.append(np.r_[polynomial.spans[2]], reals + 1)
+        self._ends, self._pairs = centred_pairs(problem.model)
 
     def step(self, batch: Minibatch, step: Step) -> bool:
         problem, theta, (first, second) = self._problem, self._update.theta, self._ends

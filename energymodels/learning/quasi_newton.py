@@ -15,7 +15,7 @@ from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array
 from energymodels.terms import FormulaError
 
-__all__ = ["Objective", "bias_shifts", "log_z_of", "maximum"]
+__all__ = ["Objective", "bias_shifts", "centred_pairs", "log_z_of", "maximum"]
 
 # A model's score, and the slope of that by its coefficients.
 Objective: TypeAlias = Callable[[Model], tuple[float, Array]]
@@ -94,15 +94,18 @@ def maximum(
     return at(minimize(loss, x, jac=True, method="L-BFGS-B", options=options).x)
 
 
+def centred_pairs(model: Model) -> tuple[Array, Array]:
+    """Each pair's two features, and its coefficient. A real unit's x² is a pair like any other."""
+    polynomial, reals = model.polynomial, model.layout.first_feature[model.layout.n_states == 0]
+    ends = np.hstack([polynomial.monomials[2].T, [reals, reals]])
+    return ends, np.append(np.r_[polynomial.spans[2]], reals + 1)
+
+
 def bias_shifts(model: Model, biases: Array, means: Array) -> Any:
     """What each entry adds to each bias's field, while the other units are at their means."""
-    polynomial, layout = model.polynomial, model.layout
+    polynomial, (ends, pairs) = model.polynomial, centred_pairs(model)
     shape = polynomial.n_coefficients, len(polynomial.is_scale)
     links = sparse.csr_array((polynomial.factors, (polynomial.targets, polynomial.sources)), shape)
-    # A real unit's x² is a pair like any other.
-    reals = layout.first_feature[layout.n_states == 0]
-    first, second = np.hstack([polynomial.monomials[2].T, [reals, reals]])
-    pairs = np.tile(np.append(np.r_[polynomial.spans[2]], reals + 1), 2)
-    rows, values = biases[np.append(first, second)], means[np.append(second, first)]
+    rows, columns, values = biases[ends.ravel()], np.tile(pairs, 2), means[ends[::-1].ravel()]
     kept = rows >= 0
-    return sparse.csr_array((values[kept], (rows[kept], pairs[kept])), shape[::-1]) @ links
+    return sparse.csr_array((values[kept], (rows[kept], columns[kept])), shape[::-1]) @ links
