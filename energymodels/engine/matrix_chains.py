@@ -33,7 +33,7 @@ def anneal_matrix(
 ) -> Array:
     """`states`, as (chain, unit) with the values `lower` and 1, after sweeps along `schedule`."""
     n_chains, n_units = states.shape
-    stride = round_up(n_units, FLIP_PANEL) + LINE
+    stride = round_up(max(n_units, 1), FLIP_PANEL) + LINE
     matrix = aligned_zeros((n_units, stride))
     half = np.bincount(pairs[0] * n_units + pairs[1], weight, n_units**2).reshape(n_units, n_units)
     matrix[:, :n_units] = half + half.T

@@ -217,7 +217,9 @@ class Plan:
         is_across = (n_units == 1) & (widths == n_states)
         n_vectors = np.where(is_across, np.minimum(widths, 8), -(-n_units // WIDTH) * widths)
 
-        alone = 2 * reads + lookups + self.blocks.n_cells / 100 + 30 * n_vectors[is_plain].sum()
+        # A single chain skips a block's zeros, of which one-hot states have more.
+        blocks = self.blocks.n_cells / (100 if self.n_used > 2 * n_units.sum() else 50)
+        alone = 2 * reads + lookups + blocks + 30 * n_vectors[is_plain].sum()
         alone += 250 * (is_plain.sum() + self.calls.n_vectors)
         tile = 3 * reads + 70 * tile_lookups + self.blocks.n_cells + 30 * self.n_used
         tile += 150 * (is_plain.sum() + n_units[constants >= 0].sum())

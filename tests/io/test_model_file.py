@@ -208,7 +208,7 @@ def many_groups(header):
         (lambda h: h.pop("terms"), "it lacks 'terms'"),
         (lambda h: h.update(constant=10**400), "is damaged"),
         (lambda h: h["terms"][0].update(kind="os.system"), "the term 'os.system' is not"),
-        (lambda h: h["groups"][0].update(kind="no_such_kind"), "the unit 'poisson' is not"),
+        (lambda h: h["groups"][0].update(kind="no_such_kind"), "the unit 'no_such_kind' is not"),
         (lambda h: h["groups"][1].update(shape=[10**9, 10**9]), "the limit is"),
         (lambda h: h["groups"][1].update(shape=[1]), "selects units that 'h' does not have"),
         (lambda h: h["groups"][2].update(options={"states": 10**12}), "the limit is"),
