@@ -150,8 +150,10 @@ class Loop:
         job, problem = self._job, self._job.problem
         if not job.epochs:
             return _N_RECORDS
+        if self._callbacks:  # One may be waiting for a certain epoch.
+            return job.epochs
         allowed = _RECORDING_SHARE * self._round.n_updates * job.rule.seconds(problem)
-        if self._monitors or self._callbacks or job.held_out:
+        if self._monitors or job.held_out:
             allowed = max(allowed, _RECORDING_SECONDS)
         return min(job.epochs, max(int(allowed / (1e-3 + 3e-8 * len(problem.scales))), 2))
 

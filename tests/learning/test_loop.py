@@ -223,3 +223,16 @@ def test_each_epoch_shows_every_row_once_in_a_new_order(is_huge, monkeypatch):
     assert sorted(first) == sorted(second) == list(range(500))
     assert (first != second).mean() > 0.9
     assert np.ptp(first[:100]) > 300
+
+
+def test_a_callback_sees_every_epoch_however_short():
+    seen = []
+    rows = np.random.default_rng(0).integers(2, size=(16, 6))
+    em.fit(
+        em.rbm(6, 3),
+        rows,
+        epochs=300,
+        callbacks=lambda fit: seen.append(fit.history["epoch"][-1]),
+        seed=0,
+    )
+    assert seen == list(range(1, 301))
