@@ -88,10 +88,8 @@ def _between_groups(
     pairs = np.array([len(groups), 1]) @ layout.group_of[ends]
     for first in np.sort(np.unique(pairs, return_index=True)[1]):
         a, b = (groups[index] for index in divmod(pairs[first], len(groups)))
-        rows, starts = (
-            np.flatnonzero(pairs == pairs[first]),
-            [[layout.units[g.name].start] for g in (a, b)],
-        )
+        rows = np.flatnonzero(pairs == pairs[first])
+        starts = [[layout.units[group.name].start] for group in (a, b)]
         yield a, b, ends[:, rows] - starts, rows, turned[rows]
 
 

@@ -25,11 +25,10 @@ def connect(visible: list[Group], n_rows: int, hidden: int | None) -> Model:
     """Hidden units coupled to every column, and in a narrow table the columns to each other."""
     n_columns = sum(group.size for group in visible)
     n_values = sum(group.size * len(group.slots("bias")) for group in visible)
-    is_narrow = n_columns <= _NARROW or (
-        any(group.kind == "gaussian" for group in visible)
-        and n_values <= min(_NARROW_WITH_QUANTITIES, n_rows / 3)
-    )
     kinds = {group.kind for group in visible}
+    is_narrow = n_columns <= _NARROW or (
+        "gaussian" in kinds and n_values <= min(_NARROW_WITH_QUANTITIES, n_rows / 3)
+    )
     is_mixture = (
         hidden is None
         and is_narrow

@@ -41,7 +41,8 @@ class Body(NamedTuple):
     starts: Array
 
     def without(self, lines: Iterable[int]) -> "Body":
-        return self._take(np.flatnonzero(~np.isin(self.starts, list(lines))))
+        is_dropped = np.isin(self.starts, list(lines))
+        return self._take(np.flatnonzero(~is_dropped)) if is_dropped.any() else self
 
     def with_rows(self, rows: Mapping[int, Sequence[str]]) -> "Body":
         """With more rows, given by their lines."""
@@ -49,7 +50,7 @@ class Body(NamedTuple):
             return self
         columns = map(Texts.followed_by, self.columns, zip(*rows.values(), strict=True))
         starts = np.concatenate([self.starts, list(rows)])
-        return Body(list(columns), starts)._take(np.argsort(starts), reorders=True)
+        return Body(list(columns), starts)._take(np.argsort(starts))
 
     def lines_of(self, cells: Sequence[str]) -> list[int]:
         """The lines whose rows have these cells, spaces aside."""
@@ -60,9 +61,7 @@ class Body(NamedTuple):
         lines: list[int] = self.starts[rows].tolist()
         return lines
 
-    def _take(self, rows: Array, reorders: bool = False) -> "Body":
-        if len(rows) == len(self.starts) and not reorders:
-            return self
+    def _take(self, rows: Array) -> "Body":
         return Body([column.take(rows) for column in self.columns], self.starts[rows])
 
 

@@ -52,6 +52,7 @@ def find_summaries(body: Body, lines: Array, row_at: Callable[[int], Record]) ->
     label = next(filter(None, labels), None)
     subtotals = _subtotals(body, label.position, tail[0].start, row_at) if label else []
     body, footer = body.without(subtotals), list[int]()
+    is_alone = sum(not _is_note(row.cells) for row in tail if _label(row.cells)) < 2
     for row in tail:
         if _is_note(row.cells):
             # With empty cells after it, a note looks like a row whose other values are missing.
@@ -59,7 +60,6 @@ def find_summaries(body: Body, lines: Array, row_at: Callable[[int], Record]) ->
         else:
             stop = body.starts.searchsorted(footer[0] if footer else row.start)
             start = body.starts.searchsorted(subtotals[-1] if subtotals else 0)
-            is_alone = sum(not _is_note(other.cells) for other in tail if _label(other.cells)) < 2
             is_footer = _is_summary(row, body, np.arange(start, stop), np.arange(stop), is_alone)
         footer, end = [*footer, row.start] if is_footer else [], row.stop
     return subtotals + footer

@@ -112,10 +112,10 @@ class _Writer:
 
     def _next_default(self, stem: str) -> str:
         """What the reader would call the next parameter of this stem that has no name."""
-        while (
-            name := f"{stem}.{self._numbers[stem]}" if stem in self._numbers else stem
-        ) in self._seen:
+        name = f"{stem}.{self._numbers[stem]}" if stem in self._numbers else stem
+        while name in self._seen:
             self._numbers[stem] = self._numbers.get(stem, 1) + 1
+            name = f"{stem}.{self._numbers[stem]}"
         return name
 
     def _value(self, part: Group | Term, role: str, name: str) -> Any:
