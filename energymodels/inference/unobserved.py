@@ -51,26 +51,25 @@ class Unobserved:
                 )
 
     def log_z(self, target: Target, rng: np.random.Generator) -> Estimate:
-        posterior = self.posterior
-        if posterior == "auto" and self._is_plain(target) and (solver := Solver(target)).is_cheap:
-            return Estimate.exactly(solver.log_z(), "nats", str(solver))
-        posterior = self._choose(target) if posterior == "auto" else posterior
+        posterior = self._directed_way(target) if self.posterior == "auto" else self.posterior
+        if posterior is None:
+            if (solver := Solver(target)).is_cheap:
+                return Estimate.exactly(solver.log_z(), "nats", str(solver))
+            posterior = self._approximate_way(target)
         if posterior == "recognition":
             return self._recognised(target, rng)
         if posterior == "mean_field":
             return mean_field_bound(target, rng)
         return log_z_by_row(target, posterior, Annealing(None, _ROW_CHAINS, 0.15, self.budget), rng)
 
-    def _is_plain(self, target: Target) -> bool:
-        """Whether nothing speaks for the ways that only directed models have."""
-        lacks_joint = isinstance(target.model, Directed) and not target.model.has_joint
-        return not (is_ancestral(target) or self.n_draws or lacks_joint or is_recognised(target))
-
-    def _choose(self, target: Target) -> str:
+    def _directed_way(self, target: Target) -> str | None:
+        """None if nothing speaks for the ways that only directed models have."""
         if is_ancestral(target):
             return "exact" if Solver(top_target(target)).is_cheap else "mcmc"
-        if not self._is_plain(target):
-            return "recognition"
+        lacks_joint = isinstance(target.model, Directed) and not target.model.has_joint
+        return "recognition" if self.n_draws or lacks_joint or is_recognised(target) else None
+
+    def _approximate_way(self, target: Target) -> str:
         cycles = self.n_rows * _ROW_CHAINS * _ROW_SWEEPS * cycles_per_chain(target.model)
         if cycles <= Budget(self.budget).total:
             return "mcmc"
