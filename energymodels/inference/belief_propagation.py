@@ -67,10 +67,8 @@ class BeliefPropagation:
 
     def _own(self, known: Array) -> tuple[Array, Array]:
         """What continuous units give, and each state's log-weight: −inf if another one is known."""
-        (units,), own = (
-            self._layout.n_states.nonzero(),
-            np.empty((self._gather.shape[0], len(known))),
-        )
+        units = np.flatnonzero(self._layout.n_states)
+        own = np.empty((self._gather.shape[0], len(known)))
         given = self._weights.given(known, self._layout.n_states[self._layout.unit_of] > 0)
         self._factors.write_own(units, given, own)
         return given.constant, own

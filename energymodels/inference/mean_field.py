@@ -118,10 +118,8 @@ class _Colour:
         self._whole, n_features = whole, whole.layout.n_features
         self.kinds = list(whole.layout.by_kind(units))
         self.features = np.concatenate([features.ravel() for _, features in self.kinds])
-        self.columns, self.places = (
-            as_index(self.features),
-            whole.is_free.cumsum()[self.features] - 1,
-        )
+        self.columns = as_index(self.features)
+        self.places = whole.is_free.cumsum()[self.features] - 1
         place = np.full(n_features, -1)
         place[self.features] = np.arange(len(self.features))
         # What the features that no row leaves free add to a field is summed only once.

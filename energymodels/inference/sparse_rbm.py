@@ -107,10 +107,7 @@ def complete_cells(model: Model, table: SparseTable, output: str) -> SparseTable
 
     if output == "draws":
         raise ValueError("output is 'draws'; a SparseTable has 'best' and 'probabilities'")
-    cells, rbm = (
-        SparseRows("data", table, model).cells,
-        SparseRbm.of(model),
-    )
+    cells, rbm = SparseRows("data", table, model).cells, SparseRbm.of(model)
     group, asked = rbm.group, np.flatnonzero(np.isnan(table.values))
     fields = rbm.hidden_fields(rbm.features(cells, group.statistics(cells.data)))
     means, best = np.empty((len(asked), group.width)), table.values.copy()

@@ -223,7 +223,6 @@ def test_truth_values_with_gaps_are_filled_with_truth_values():
 
 
 def test_a_series_is_a_row_or_a_named_column():
-    pd = pytest.importorskip("pandas")
     x, y = em.Gaussian("x"), em.Categorical("y", states=["up", "down"])
     model = em.Model(em.Coupling(x, y, weight=[[[1.0, -1.0]]]))
     frame = pd.DataFrame({"x": [-2.0, np.nan], "y": [None, "up"], "id": [7, 8]})
