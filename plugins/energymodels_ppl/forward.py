@@ -23,6 +23,7 @@ def draw_forward(
         rows = argument.broadcast_to(shape).evaluate(values)
         arguments[name] = np.broadcast_to(rows, (count, *shape))
     drawn = np.asarray(distribution.draw(rng, (count, *batch), **arguments), np.float64)
-    held = as_numbers(variable.group, site.held)
-    drawn = np.where(np.isnan(held), drawn, held)
+    if site.held:
+        held = as_numbers(variable.group, site.held)
+        drawn = np.where(np.isnan(held), drawn, held)
     return {variable.name: drawn.reshape(count, variable.group.size)}
