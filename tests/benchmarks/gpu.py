@@ -14,6 +14,7 @@ import numpy as np
 from . import report, spins
 from .__main__ import enter
 from .case import OURS, Case, Check, Contender
+from .fitting import plain
 from .glasses import lattice, regular
 from .rbms import RBM, base_rate_bias
 
@@ -55,9 +56,8 @@ def our_sweeps(job, share):
 def our_training(job, share):
     import energymodels as em
 
-    model, settings = job.rbm.to_model(), {"schedule": "constant", "weight_decay": 0.0}
-    settings |= {"rule": em.PCD(K, n_chains=BATCH, redraw=False), "centering": False}
-    settings |= {"optimizer": em.SGD(rate=RATE, momentum=0.0), "batch_size": BATCH}
+    model, settings = job.rbm.to_model(), plain(BATCH, RATE)
+    settings |= {"rule": em.PCD(K, n_chains=BATCH, redraw=False)}
     settings |= {"epochs": job.n_steps * BATCH // len(job.rows), "device": DEVICE}
     return lambda seed: RBM.from_model(em.fit(model, job.rows, seed=seed, **settings).model)
 
