@@ -61,11 +61,12 @@ def suits_exact_wake(model: Directed, rows: Rows | None) -> bool:
 
 
 def _row_seconds(model: Model, rows: Rows | None) -> float:
-    known = np.tile(np.where(model.layout.hidden[model.layout.unit_of], np.nan, 0), (_N_PROBED, 1))
     if rows:
-        known = rows.features(
-            np.arange(_N_PROBED) * rows.n_rows // _N_PROBED, np.random.default_rng(0)
-        )
+        chosen = np.arange(_N_PROBED) * rows.n_rows // _N_PROBED
+        known = rows.features(chosen, np.random.default_rng(0))
+    else:
+        is_hidden = model.layout.hidden[model.layout.unit_of]
+        known = np.tile(np.where(is_hidden, np.nan, 0), (_N_PROBED, 1))
     solver = Solver(Target(model, 1.0, known))
     return solver.seconds / _N_PROBED if solver.is_cheap else np.inf
 

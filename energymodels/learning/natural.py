@@ -15,7 +15,7 @@ from energymodels.engine.tape import issued
 from energymodels.learning.optimizers import SGD, Adam
 from energymodels.learning.preparation import prepare
 from energymodels.learning.problem import Problem
-from energymodels.learning.quasi_newton import bias_shifts
+from energymodels.learning.quasi_newton import bias_shifts, link_matrix
 from energymodels.learning.rule import Learner
 from energymodels.learning.rules import PCD
 from energymodels.learning.runaway import RunawayError
@@ -86,10 +86,7 @@ class _NaturalBackend(CpuBackend):
         model, polynomial, layout = training.model, training.model.polynomial, training.model.layout
         self._polynomial = polynomial
         self._theta = model.parameter_vector()
-        shape = polynomial.n_coefficients, len(self._theta)
-        links = sparse.csr_array(
-            (polynomial.factors, (polynomial.targets, polynomial.sources)), shape
-        )
+        links = link_matrix(polynomial)
         reals = layout.first_feature[layout.n_states == 0]
         self._exact_squares = reals[~layout.hidden[layout.unit_of[reals]]]
 
@@ -102,7 +99,7 @@ class _NaturalBackend(CpuBackend):
         self._scales, self._decays = scales[self._moving], training.decays[self._moving]
 
         self._shifts = bias_shifts(model, training.biases, start.mean(axis=0))
-        directions = (sparse.eye_array(shape[1]) - self._shifts).tocsc()[:, self._moving]
+        directions = (sparse.eye_array(len(self._theta)) - self._shifts).tocsc()[:, self._moving]
         self._directions = directions.multiply(self._scales).tocsr()
         self._by_coefficient = (links @ self._directions).T.tocsr()
         self._fisher, self._count = np.zeros((len(self._moving),) * 2), np.zeros((), np.int64)

@@ -11,11 +11,12 @@ from energymodels.learning.averages import average
 from energymodels.learning.problem import Problem
 from energymodels.learning.runaway import RunawayError, usable_model
 from energymodels.model.model import Model
+from energymodels.model.polynomial import Polynomial
 from energymodels.model.target import Target
 from energymodels.numerics.arrays import Array
 from energymodels.terms import FormulaError
 
-__all__ = ["Objective", "bias_shifts", "centred_pairs", "log_z_of", "maximum"]
+__all__ = ["Objective", "bias_shifts", "centred_pairs", "link_matrix", "log_z_of", "maximum"]
 
 # A model's score, and the slope of that by its coefficients.
 Objective: TypeAlias = Callable[[Model], tuple[float, Array]]
@@ -57,10 +58,8 @@ def maximum(
     theta, is_scale = model.parameter_vector(), polynomial.is_scale & free
     start = polynomial.linked(theta).copy()
     scales = np.where(is_scale, -2 * start, 1)[free] * problem.scales[free]
-    shifts, decay = (
-        bias_shifts(model, problem.biases, means),
-        problem.weight_decay * problem.decays[free],
-    )
+    shifts = bias_shifts(model, problem.biases, means)
+    decay = problem.weight_decay * problem.decays[free]
 
     def at(x: Array) -> Model:
         change = np.zeros(len(theta))
@@ -101,11 +100,15 @@ def centred_pairs(model: Model) -> tuple[Array, Array]:
     return ends, np.append(np.r_[polynomial.spans[2]], reals + 1)
 
 
+def link_matrix(polynomial: Polynomial) -> Any:
+    """What each linked entry of θ adds to each coefficient, as (coefficient, entry)."""
+    shape = polynomial.n_coefficients, len(polynomial.is_scale)
+    return sparse.csr_array((polynomial.factors, (polynomial.targets, polynomial.sources)), shape)
+
+
 def bias_shifts(model: Model, biases: Array, means: Array) -> Any:
     """What each entry adds to each bias's field, while the other units are at their means."""
-    polynomial, (ends, pairs) = model.polynomial, centred_pairs(model)
-    shape = polynomial.n_coefficients, len(polynomial.is_scale)
-    links = sparse.csr_array((polynomial.factors, (polynomial.targets, polynomial.sources)), shape)
+    links, (ends, pairs) = link_matrix(model.polynomial), centred_pairs(model)
     rows, columns, values = biases[ends.ravel()], np.tile(pairs, 2), means[ends[::-1].ravel()]
     kept = rows >= 0
-    return sparse.csr_array((values[kept], (rows[kept], columns[kept])), shape[::-1]) @ links
+    return sparse.csr_array((values[kept], (rows[kept], columns[kept])), links.shape[::-1]) @ links

@@ -12,6 +12,7 @@ from energymodels.learning.feed import Subset
 from energymodels.learning.gradient_rule import Gradient, GradientRule
 from energymodels.learning.optimizers import Adam
 from energymodels.learning.problem import Problem, entries_of
+from energymodels.learning.quasi_newton import link_matrix
 from energymodels.learning.rule import Rule
 from energymodels.learning.rules import CD
 from energymodels.model.data import Rows
@@ -68,14 +69,9 @@ class SparseCD(GradientRule):
         return problem._replace(model=model, scales=(problem.scales * steps).astype(np.float32))
 
     def gradient(self, problem: Problem, rng: np.random.Generator) -> Gradient:
-        model, polynomial, n = (
-            problem.model,
-            problem.model.polynomial,
-            problem.model.layout.n_features,
-        )
-        ends, arranging = (polynomial.targets, polynomial.sources), polynomial.derived(arrangement)
-        shape = polynomial.n_coefficients, len(problem.scales)
-        links = arranging @ sparse.csr_array((polynomial.factors, ends), shape)
+        model, polynomial = problem.model, problem.model.polynomial
+        n, arranging = model.layout.n_features, polynomial.derived(arrangement)
+        links = arranging @ link_matrix(polynomial)
         start = polynomial.linked(model.parameter_vector())
         constants = (arranging @ model.coefficients - links @ start)[:n]
 
