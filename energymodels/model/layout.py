@@ -80,6 +80,12 @@ class Layout:
         """States as users see them."""
         return {g.name: g.decode(g.values(part)) for g, part in self.by_group(features)}
 
+    def write_values(self, features: Array, table: Array, rows: Array | slice) -> None:
+        """Put states into these rows of a table with a column for each unit."""
+        for group, part in self.by_group(features):
+            values = group.values(part).reshape(len(features), group.size)
+            table[rows, self.units[group.name]] = values
+
     def unknown_units(self, features: Array) -> Array:
         unknown: Array = np.isnan(features)
         return unknown if self.n_features == self.n_units else unknown.take(self.first_feature, -1)

@@ -35,9 +35,7 @@ def collect(job: Job, sampler: str, pieces: Iterable[tuple[Array | slice, Array]
         shape = job.n_chains, job.n_draws, layout.n_units
         draws = np.empty((shape[0] * shape[1], shape[2]), np.int8 if layout.fits_int8 else float)
         for numbers, features in pieces:
-            for group, statistics in layout.by_group(features):
-                values = group.values(statistics).reshape(len(features), group.size)
-                draws[numbers, layout.units[group.name]] = values
+            layout.write_values(features, draws, numbers)
         return Samples(layout, sampler, draws.reshape(shape))
     last, totals = np.zeros((2, job.n_chains, layout.n_features))
     for numbers, features in pieces:

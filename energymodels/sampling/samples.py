@@ -40,10 +40,7 @@ class Samples(Mapping[str, Array]):
     def of_state(cls, layout: Layout, sampler: str, features: Array) -> "Samples":
         """One draw from each chain."""
         values = np.empty((len(features), 1, layout.n_units), features.dtype)
-        for group, statistics in layout.by_group(features):
-            values[:, 0, layout.units[group.name]] = group.values(statistics).reshape(
-                len(values), -1
-            )
+        layout.write_values(features, values[:, 0], slice(None))
         return cls(layout, sampler, values)
 
     def with_means(self, means: Array, n_draws: int) -> "Samples":
