@@ -3,7 +3,7 @@
 import numpy as np
 
 from energymodels.engine._matrix_kernels import add_product, clear, transpose
-from energymodels.engine._update_kernels import PANEL, Moments, as_step, change_for
+from energymodels.engine._update_kernels import OFFSET_MEMORY, PANEL, Moments, as_step, change_for
 from energymodels.numerics.arrays import Array
 from energymodels.numerics.functions import exp, log
 from energymodels.numerics.jit import kernel, subroutine
@@ -34,8 +34,6 @@ __all__ = [
 
 # The product is summed in registers, in panels of this many columns and then in single vectors.
 PANEL_COLUMNS = 8 * REGISTER
-# Centering's offsets follow the states' means over about this many batches.
-_OFFSET_MEMORY = 100
 
 
 @subroutine
@@ -137,7 +135,7 @@ def keep_states(
     counts[1] += 1
     for i in range(0, len(sums), WIDTH):
         change = load(sums, i) / max(total, 1e-30) - load(offsets, i)
-        store(offsets, i, fma(change, 1 / min(counts[1], _OFFSET_MEMORY), load(offsets, i)))
+        store(offsets, i, fma(change, 1 / min(counts[1], OFFSET_MEMORY), load(offsets, i)))
 
 
 @kernel

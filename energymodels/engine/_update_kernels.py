@@ -27,6 +27,7 @@ from energymodels.numerics.vectors import (
 )
 
 __all__ = [
+    "OFFSET_MEMORY",
     "PANEL",
     "Moments",
     "Step",
@@ -43,8 +44,8 @@ __all__ = [
 
 # Dense blocks are updated this many rows at a time, while those are in the cache.
 PANEL = 64
-# Centering's offsets follow the data's means over about this many batches.
-_OFFSET_MEMORY = 100
+# Centering's offsets follow the states' means over about this many batches.
+OFFSET_MEMORY = 100
 
 
 class Step(NamedTuple):
@@ -150,7 +151,7 @@ def sum_rows(sums: Array, batch: Array, row_weights: Array, first_row: int, last
 @kernel
 def centre(centring: Array, sums: Array, is_centred: Array, weight: float, clock: Array) -> None:
     """From the `sums` of the data's rows, which have this `weight`, and of the others."""
-    size, share = len(is_centred), 1 / min(item(clock, 1), _OFFSET_MEMORY)
+    size, share = len(is_centred), 1 / min(item(clock, 1), OFFSET_MEMORY)
     for at in range(size):
         slope, offset = item(sums, at) + item(sums, size + at), item(centring, at)
         store(centring, at, offset + (item(sums, at) / weight - offset) * share)
