@@ -38,8 +38,8 @@ def prepare(problem: Problem, rng: np.random.Generator, boldness: float = 1) -> 
     is_new = entries_of(problem.model, problem.model.unset)[biases] & is_penalised
     is_finite = model.layout.n_states[model.layout.unit_of] > 0
     own = np.where(is_finite, np.where(is_new, biases, -1), own_entries(model, "scale"))
-    scales[np.setdiff1d(own[is_constant & (own >= 0)], own[~is_constant])] = 0
-    return problem._replace(model=model, biases=own_biases(model, learnable & (scales > 0)))
+    problem.scales[np.setdiff1d(own[is_constant & (own >= 0)], own[~is_constant])] = 0
+    return problem._replace(model=model, biases=own_biases(model, learnable & (problem.scales > 0)))
 
 
 def released(problem: Problem, learnable: Array) -> Problem:

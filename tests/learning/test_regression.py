@@ -124,3 +124,13 @@ def test_a_column_that_repeats_another_in_other_units_leaves_the_rest_right():
     model = joined(em.Gaussian("g", 2), em.Binary("b", 6))
     trained = em.fit(model, np.c_[celsius, 1.8 * celsius + 32, bits], seed=0).model
     np.testing.assert_allclose(em.marginals(trained)["b"].value, bits.mean(axis=0), atol=0.02)
+
+
+def test_a_constant_column_keeps_the_scale_that_it_starts_with():
+    rng = np.random.default_rng(0)
+    data = {"g": rng.normal(size=(200, 3)) * [1, 1, 0] + 2, "b": rng.integers(2, size=(200, 2))}
+    g = em.Gaussian("g", 3)
+    model = joined(g, em.Binary("b", 2)) + em.Coupling(g, em.Binary("h", 2, hidden=True))
+    trained = em.fit(model, data, epochs=100, seed=0).model
+    start = started(model, data).parameters["g.scale"][2]
+    assert trained.parameters["g.scale"][2] == pytest.approx(start)
